@@ -1,0 +1,1 @@
+"""Tensors, Variables, ops and the tape: what everything else is made of."""
