@@ -1,0 +1,27 @@
+"""Data sets, and lazy pipelines that shuffle, augment and batch them.
+
+train = data.cifar10("train").shuffle().random_crop(32, padding=4).random_flip().batch(128)
+"""
+
+from demitasse.data.datasets import cifar10, cifar100, fashion_mnist, mnist, sample
+from demitasse.data.decoding import read_picture
+from demitasse.data.files import pictures
+from demitasse.data.folders import folder, has_test_split
+from demitasse.data.lists import list_file
+from demitasse.data.memory import arrays
+from demitasse.data.pipeline import Pipeline
+
+__all__ = [
+    "Pipeline",
+    "arrays",
+    "cifar10",
+    "cifar100",
+    "fashion_mnist",
+    "folder",
+    "has_test_split",
+    "list_file",
+    "mnist",
+    "pictures",
+    "read_picture",
+    "sample",
+]

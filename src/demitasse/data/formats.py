@@ -1,0 +1,60 @@
+"""The file formats of MNIST and CIFAR."""
+
+import gzip
+import io
+import math
+import tarfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demitasse.core.errors import DataError
+from demitasse.io.pickles import load_pickle
+
+IDX_BYTES = b"\0\0\x08"  # then the number of axes, their sizes as big-endian words, and the values
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a data set's file into a DataError."""
+    try:
+        yield
+    except (OSError, EOFError, LookupError, TypeError, ValueError, zlib.error, tarfile.TarError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DataError(f"{path} is damaged: {reason}. Replace it, or delete it to have it downloaded") from error
+
+
+def read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
+    """Read a gzipped IDX file of bytes."""
+    with reporting_damage(path):
+        data = gzip.decompress(path.read_bytes())
+        if data[:4] != IDX_BYTES + bytes([axes]):
+            raise ValueError(f"it starts with {data[:4]!r}, but needs to be an IDX file of bytes with {axes} axes")
+        shape = np.frombuffer(data, ">u4", axes, offset=4).tolist()
+        values = np.frombuffer(data, np.uint8, offset=4 + 4 * axes)
+        if len(values) != math.prod(shape):
+            raise ValueError(f"it holds {len(values)} values, but its shape {shape} needs {math.prod(shape)}")
+        return values.reshape(shape)
+
+
+def read_pickled_dicts(path: Path, names: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Read the members of a tar.gz that have these names, in one pass. Their keys become text."""
+    members = {}
+    with reporting_damage(path), gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            name = PurePosixPath(member.name).name
+            if name in names and member.isfile() and (file := archive.extractfile(member)):
+                content = dict(load_pickle(io.BytesIO(file.read()), member.name))
+                members[name] = {as_text(key): value for key, value in content.items()}
+        stream.read()  # gzip checks its sum only at the very end
+    return members
+
+
+def as_text(name: str | bytes) -> str:
+    """Archives that were made again under Python 3 have bytes where the originals have strings."""
+    return name.decode() if isinstance(name, bytes) else name

@@ -1,0 +1,70 @@
+"""Data sets given as a text file of pictures and labels."""
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from demitasse.core.errors import DataError, MissingFileError, RangeError
+from demitasse.data import checks
+from demitasse.data.files import PathLike, PictureFiles
+from demitasse.data.pipeline import Pipeline, pipeline_of
+from demitasse.io.text import read_text
+
+LABEL = re.compile(r"([+-]?\d{1,18})(?:\.0*)?")  # a spreadsheet may write 3 as 3.0
+CHECKED_FILES = 2000  # looking for every file would take minutes on a large set; the rest are missed when read
+
+
+def list_file(
+    path: PathLike, root: PathLike | None = None, *, classes: Iterable[str] | None = None, channels: int = 3
+) -> Pipeline:
+    """Give (picture, label) for each line `picture label` of a text file, as Caffe reads them.
+
+    Pictures are found relative to `root`, by default the list's folder, and their names may hold spaces.
+    Labels count from 0; `classes` gives them names.
+    """
+    classes, channels = checks.class_names(classes), checks.channel_count(channels)
+    path = Path(path).expanduser()
+    root = path.parent if root is None else Path(root).expanduser()
+    text = read_text(path)
+    check_every = text.count("\n") // CHECKED_FILES + 1
+    names: list[str] = []
+    labels: list[int] = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.isspace() or _is_comment(line, root):
+            continue
+        where = f"{path}, line {number}"
+        name, label = _name_and_label(line.strip(), where)
+        if label < 0 or (classes and label >= len(classes)):
+            needed = f"from 0 to {len(classes) - 1}" if classes else "0 or more"
+            raise RangeError(f"{where}: the label is {label}, but needs to be {needed}")
+        if len(names) % check_every == 0 and not os.path.isfile(root / name):
+            raise MissingFileError(
+                f"{where}: there is no picture {root / name}; if the names are relative to a folder other than "
+                f"{root}, give it as root"
+            )
+        names.append(name)
+        labels.append(label)
+    if not names:
+        raise DataError(f"{path} lists no pictures, but needs lines of the form `picture label`")
+    return pipeline_of(PictureFiles(str(root.absolute()), names, channels, np.array(labels, np.int64), classes))
+
+
+def _is_comment(line: str, root: Path) -> bool:
+    """A file's name may begin with # too."""
+    return line.lstrip().startswith("#") and not os.path.isfile(root / line.strip().rsplit(maxsplit=1)[0])
+
+
+def _name_and_label(line: str, where: str) -> tuple[str, int]:
+    *before, word = line.rsplit(maxsplit=1)
+    if not before:
+        raise DataError(f"{where}: got {line[:200]!r}, but needs a picture, then spaces or a tab, then a label")
+    if not (label := LABEL.fullmatch(word)):
+        raise DataError(f"{where}: the label is {word[:200]!r}, but needs to be a whole number")
+    name = before[0]
+    if len(name) > 2 and name[0] == name[-1] == '"':
+        name = name[1:-1]
+    return name.replace("\\", "/"), int(label[1])  # lists written on Windows work everywhere
