@@ -1,7 +1,4 @@
-"""Data sets, and lazy pipelines that shuffle, augment and batch them.
-
-train = data.cifar10("train").shuffle().random_crop(32, padding=4).random_flip().batch(128)
-"""
+"""Data sets, and lazy pipelines that shuffle, augment and batch them."""
 
 from demitasse.data.datasets import cifar10, cifar100, fashion_mnist, mnist, sample
 from demitasse.data.decoding import read_picture

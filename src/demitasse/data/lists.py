@@ -67,4 +67,5 @@ def _name_and_label(line: str, where: str) -> tuple[str, int]:
     name = before[0]
     if len(name) > 2 and name[0] == name[-1] == '"':
         name = name[1:-1]
-    return name.replace("\\", "/"), int(label[1])  # lists written on Windows work everywhere
+    name = name.replace("\\", "/")  # so that lists written on Windows work everywhere
+    return os.fsdecode(name.encode(errors="surrogateescape")), int(label[1])  # UTF-8 names, whatever the locale

@@ -22,7 +22,8 @@ def uniform(purpose: str, seed: int, epoch: int, ids: Ids, count: int) -> NDArra
     bits = key[:, None] + ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return (((bits ^ (bits >> 31)) >> 11) * 2.0**-53).astype(np.float64)
+    numbers: NDArray[np.float64] = ((bits ^ (bits >> 31)) >> 11) * 2.0**-53
+    return numbers
 
 
 def shuffled(ids: Ids, seed: int, epoch: int) -> Ids:
