@@ -183,6 +183,25 @@ def test_no_thread_outlives_its_iterator(twins, depth):
     assert not data_threads()
 
 
+@pytest.mark.parametrize("depth", [0, 2])
+def test_an_iterator_may_be_collected_in_its_own_worker(twins, depth):
+    abandoned, collected = threading.Event(), threading.Event()
+
+    def collect(picture, label):
+        if label and abandoned.wait(10):
+            iterators.clear()
+            collected.set()
+        return picture
+
+    iterators = [twins[1].map(collect).batch(35).prefetch(depth).epoch(0)]
+    next(iterators[0])
+    abandoned.set()
+    assert collected.wait(10)
+    for thread in data_threads():
+        thread.join(10)
+    assert not data_threads()
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [

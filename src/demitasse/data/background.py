@@ -18,6 +18,7 @@ def in_parallel(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int
 ) -> Generator[Result, None, None]:
     """Yield `work(task)` in order, with up to `ahead` later tasks under way. The threads end with the generator."""
+    consumer = threading.current_thread()
     pool = ThreadPoolExecutor(threads, THREAD_NAME)
     pending: deque[Future[Result]] = deque()
     try:
@@ -29,7 +30,8 @@ def in_parallel(
             yield pending.popleft().result()
     finally:
         # The garbage collector may close an abandoned generator from a worker, which must not wait for itself.
-        pool.shutdown(wait=not threading.current_thread().name.startswith(THREAD_NAME), cancel_futures=True)
+        closer = threading.current_thread()
+        pool.shutdown(wait=closer is consumer or not closer.name.startswith(THREAD_NAME), cancel_futures=True)
 
 
 def prefetched(items: Generator[Result, None, None], count: int, depth: int) -> Generator[Result, None, None]:
