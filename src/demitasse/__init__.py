@@ -1,0 +1,68 @@
+"""A small deep-learning framework that trains convolutional nets fast on a CPU."""
+
+from demitasse import backends, data, models, nn, ops, optim, train
+from demitasse.compiler import Compiled, KernelInfo, Plan, compile
+from demitasse.core.context import record
+from demitasse.core.errors import (
+    ArgumentError,
+    DataError,
+    DemitasseError,
+    DemitasseWarning,
+    DTypeError,
+    MissingFileError,
+    NonFiniteError,
+    RangeError,
+    ShapeError,
+    WriteError,
+)
+from demitasse.core.infer import infer
+from demitasse.core.observe import observe, tap
+from demitasse.core.seeds import seed
+from demitasse.core.spec import UNKNOWN, Spec
+from demitasse.core.tape import grad, value_and_grad, vjp
+from demitasse.core.tensor import Tensor, from_dlpack, tensor
+from demitasse.core.threads import get_threads, set_threads
+from demitasse.core.variable import Variable
+from demitasse.train import Trainer
+
+__version__ = "0.1.0"
+__all__ = [
+    "UNKNOWN",
+    "ArgumentError",
+    "Compiled",
+    "DTypeError",
+    "DataError",
+    "DemitasseError",
+    "DemitasseWarning",
+    "KernelInfo",
+    "MissingFileError",
+    "NonFiniteError",
+    "Plan",
+    "RangeError",
+    "ShapeError",
+    "Spec",
+    "Tensor",
+    "Trainer",
+    "Variable",
+    "WriteError",
+    "backends",
+    "compile",
+    "data",
+    "from_dlpack",
+    "get_threads",
+    "grad",
+    "infer",
+    "models",
+    "nn",
+    "observe",
+    "ops",
+    "optim",
+    "record",
+    "seed",
+    "set_threads",
+    "tap",
+    "tensor",
+    "train",
+    "value_and_grad",
+    "vjp",
+]

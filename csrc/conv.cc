@@ -1,0 +1,269 @@
+// Direct convolution with any stride, padding, dilation and groups. A matrix product is the case of 1x1 images.
+#include <optional>
+
+#include "gemm.h"
+#include "window.h"
+
+namespace demitasse {
+namespace {
+
+constexpr Index kLeastProducts = 1 << 19;  // multiplications that are worth a task
+
+// Lays weights of any strides out as [group][panel][tap][depth][16], with zeros in the last panel's spare columns.
+struct Pack : Kernel {
+  Index groups, columns, taps, depth;
+  std::vector<Index> strides;  // of the four above
+  Buffer<const float> weights;
+  Buffer<float> packed;
+
+  explicit Pack(const Arguments& arguments) : strides(arguments.list("strides", 4, 0)) {
+    const auto& sizes = arguments.list("sizes", 4, 1);
+    groups = sizes[0], columns = sizes[1], taps = sizes[2], depth = sizes[3];
+    Index last = 0;
+    for (int i = 0; i < 4; ++i) last += product({sizes[i] - 1, strides[i]});
+    weights = arguments.buffer<const float>("weights", last + 1);
+    packed = arguments.buffer<float>("packed", product({groups, round_up(columns, kPanel), taps, depth}));
+  }
+
+  HOT void pack(const float* from, Index width, float* to) const {
+    const Index across = strides[1], down = strides[3];
+    Index k = 0;
+    if (across == 1) {
+      for (; k < depth; ++k)
+        for (int v = 0; v < kPanel; v += kLanes) store(to + k * kPanel + v, load(from + k * down + v, width - v));
+    } else if (down == 1) {
+      for (; k + kLanes <= depth; k += kLanes)
+        for (int v = 0; v < kPanel; v += kLanes) {
+          Vec square[kLanes];
+          UNROLL for (int n = 0; n < kLanes; ++n) square[n] = v + n < width ? load(from + (v + n) * across + k) : Vec{};
+          transpose(square);
+          UNROLL for (int n = 0; n < kLanes; ++n) store(to + (k + n) * kPanel + v, square[n]);
+        }
+    }
+    for (; k < depth; ++k)
+      for (Index n = 0; n < kPanel; ++n) to[k * kPanel + n] = n < width ? from[n * across + k * down] : 0;
+  }
+
+  bool run(const Run& run) const override {
+    const Index panels = divide_up(columns, kPanel), size = taps * depth * kPanel;
+    const Split split(groups * panels, groups * panels * size / kLeastTask);
+    run.parallel(split.parts, [&](Index part, float*) {
+      for (Index i = split.begin(part); i < split.end(part); ++i) {
+        const Index column = i % panels * kPanel;
+        for (Index tap = 0; tap < taps; ++tap)
+          pack(run[weights] + i / panels * strides[0] + column * strides[1] + tap * strides[2], columns - column,
+               run[packed] + i * size + tap * depth * kPanel);
+      }
+    });
+    return true;
+  }
+};
+
+// The channels of a window, by group. Tasks may share out the columns, in units as wide as the register tile.
+struct Channels {
+  static constexpr Index kUnit = kGemmPanels * kPanel;
+  Index groups, depth, columns;  // the last two are of one group
+
+  Channels(const Arguments& arguments, Index from, Index to)
+      : groups(arguments.number("groups")), depth(from / groups), columns(to / groups) {
+    require(from % groups == 0 && to % groups == 0, "the groups do not divide the channels");
+  }
+  Index panels() const { return divide_up(columns, kPanel); }
+  Index units() const { return groups * divide_up(columns, kUnit); }
+
+  // Calls visit(group, first column in the group, number of columns) for a range of units.
+  template <class Visit>
+  void each(Index begin, Index end, Visit visit) const {
+    const Index a_group = divide_up(columns, kUnit);
+    while (begin < end) {
+      const Index first = begin % a_group, count = std::min(end - begin, a_group - first);
+      visit(begin / a_group, first * kUnit, std::min(count * kUnit, columns - first * kUnit));
+      begin += count;
+    }
+  }
+};
+
+// A band's pixels and results should stay in the second-level cache while the panels pass, and a small job should
+// still have several bands.
+Index band_pixels(const Window& window, Index pixels) {
+  const Index fitting = 49152 / (window.in_channels + window.out_channels);
+  return std::max<Index>(64, std::min({fitting, pixels / 16, Index{1024}}));
+}
+
+// The forward pass or, with `backward`, the gradient for the input.
+struct Conv : Kernel {
+  Window window;
+  bool backward;
+  Index from_channels, to_channels, pixels;
+  Channels channels;
+  Formula source;
+  Gather gather;
+  Index tasks;
+  Split bands, units;
+  Formula sink;
+  Buffer<const float> packed;
+  Buffer<float> output;
+  std::vector<std::vector<Step>> steps;  // of each phase
+  Index staged;
+
+  explicit Conv(const Arguments& arguments)
+      : window(arguments),
+        backward(arguments.flag("backward")),
+        from_channels(backward ? window.out_channels : window.in_channels),
+        to_channels(backward ? window.in_channels : window.out_channels),
+        pixels(backward ? window.in_pixels() : window.out_pixels()),
+        channels(arguments, from_channels, to_channels),
+        source(Formula::source(arguments.part("source"), backward ? window.out_pixels() : window.in_pixels(),
+                               from_channels, *this)),
+        gather(window, backward, band_pixels(window, pixels), bool(source.plain())),
+        tasks(std::min(1e6, 1.0 * window.out_pixels() * window.out_channels * window.taps() * window.in_channels /
+                                channels.groups / kLeastProducts)),
+        bands(gather.bands(), tasks),
+        units(channels.units(), bands.parts >= 12 ? 1 : std::min<Index>(tasks, 16) / bands.parts),
+        sink(Formula::sink(arguments.part("sink"), pixels, to_channels,
+                           units.parts == 1 ? bands.parts : Split(pixels, pixels * to_channels / kLeastTask).parts,
+                           *this)),
+        packed(arguments.buffer<const float>("packed", product({channels.groups, channels.panels(), panel_size()}))),
+        output(arguments.buffer<float>("output", product({pixels, to_channels}))),
+        staged(own.take(gather.staged_floats())) {
+    for (const Gather::Phase& phase : gather.phases) {
+      auto& list = steps.emplace_back();
+      for (const Gather::Tap& tap : phase.taps)
+        for (std::int32_t c = 0; c < channels.depth; ++c)
+          list.push_back({tap.from + c, std::int32_t((tap.number * channels.depth + c) * kPanel)});
+    }
+  }
+
+  Index panel_size() const { return window.taps() * channels.depth * kPanel; }
+
+  void make(const Run& run, const Band& band, const float* input, Index slice) const {
+    channels.each(units.begin(slice), units.end(slice), [&](Index group, Index column, Index columns) {
+      const float* panels = run[packed] + (group * channels.panels() + column / kPanel) * panel_size();
+      float* results = run[output] + band.first * to_channels + group * channels.columns + column;
+      for (size_t i = 0; i < steps.size(); ++i)
+        multiply({input + group * channels.depth, panels, panel_size(), steps[i].data(), Index(steps[i].size()),
+                  results, to_channels, kPanel, columns, false},
+                 gather.phases[i].pixels.data(), gather.phases[i].count(band));
+    });
+  }
+
+  bool run(const Run& run) const override {
+    const bool whole_pixels = units.parts == 1;  // the sink needs all of a pixel's channels
+    run.parallel(bands.parts * units.parts, [&](Index task, float* own) {
+      const Index part = task % bands.parts;
+      Formula::Cursor read(source, run, own);
+      std::optional<Formula::Cursor> write;
+      if (whole_pixels) write.emplace(sink, run, own, part);
+      for (Index number = bands.begin(part); number < bands.end(part); ++number) {
+        const Band band = gather.band(number);
+        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), task / bands.parts);
+        if (write) (*write)(band.first, band.pixels, nullptr, true);
+      }
+    });
+    whole_pixels ? sink.finish(run) : sink.run_alone(run);
+    return true;
+  }
+};
+
+// The same product with the tables swapped: a row is a tap and input channel, and a step is a pixel.
+// The result is [out channel][tap][in channel of the group].
+struct ConvWeightGradient : Kernel {
+  struct Row {
+    std::int32_t from, to;
+  };
+  Window window;
+  Channels channels;
+  Formula source, gradient;
+  Gather gather;
+  Buffer<float> output;
+  std::vector<Row> rows;
+  std::vector<Step> steps;
+  Split bands, units;
+  Index part_size, sums, staged, staged_gradient, panels;
+
+  explicit ConvWeightGradient(const Arguments& arguments)
+      : window(arguments),
+        channels(arguments, window.in_channels, window.out_channels),
+        source(Formula::source(arguments.part("source"), window.in_pixels(), window.in_channels, *this)),
+        gradient(Formula::source(arguments.part("gradient"), window.out_pixels(), window.out_channels, *this)),
+        gather(window, false, std::clamp<Index>(band_pixels(window, window.out_pixels()), 128, 256),
+               bool(source.plain())),
+        output(arguments.buffer<float>("output", product({window.out_channels, window.taps(), channels.depth}))) {
+    for (const Gather::Tap& tap : gather.phases[0].taps)
+      for (std::int32_t c = 0; c < channels.depth; ++c) rows.push_back({tap.from + c, std::int32_t(rows.size())});
+    require(gather.most_pixels() < 1 << 26, "the image is too wide");
+    for (const Gather::Pixel& pixel : gather.phases[0].pixels) steps.push_back({pixel.from, pixel.to * kPanel});
+    part_size = product({channels.groups, channels.panels(), panel_size()});
+    // Each part of the pixels has sums of its own, so large weights are shared out by column instead.
+    const Index tasks = std::min(1e6, 1.0 * window.out_pixels() * part_size / kLeastProducts);
+    bands = Split(gather.bands(), std::min({tasks, window.out_pixels() / 256, (Index{1} << 20) / part_size}));
+    units = Split(channels.units(), bands.parts >= 8 ? 1 : std::min<Index>(tasks, 8) / bands.parts);
+    sums = shared.take(product({bands.parts, part_size}));
+    staged = own.take(gather.staged_floats());
+    staged_gradient = own.take(gather.most_pixels() * window.out_channels);
+    panels = own.take(gather.most_pixels() * Channels::kUnit);
+  }
+
+  Index panel_size() const { return rows.size() * kPanel; }
+
+  void add_band(Index pixels, const float* input, const float* dy, Index slice, float* totals, bool add,
+                float* own) const {
+    channels.each(units.begin(slice), units.end(slice), [&](Index group, Index first, Index columns) {
+      for (Index column = first; column < first + columns; column += Channels::kUnit) {
+        // Columns past the group's end get sums too, which nothing reads.
+        const Index width = round_up(std::min(Channels::kUnit, first + columns - column), kPanel);
+        const float* from = dy + group * channels.columns + column;
+        for (Index n = 0; n < width; n += kLanes)
+          for (Index p = 0; p < pixels; ++p)
+            store(own + panels + (n / kPanel * pixels + p) * kPanel + n % kPanel,
+                  load(from + p * window.out_channels + n));
+        multiply(
+            {input + group * channels.depth, own + panels, pixels * kPanel, steps.data(), pixels,
+             totals + (group * channels.panels() + column / kPanel) * panel_size(), kPanel, panel_size(), width, add},
+            rows.data(), rows.size());
+      }
+    });
+  }
+
+  HOT void store_panel(const Run& run, Index panel) const {
+    float* total = run.shared + sums + panel * panel_size();
+    for (Index part = 1; part < bands.parts; ++part)
+      for (Index i = 0; i < panel_size(); i += kLanes)
+        store(total + i, load(total + i) + load(total + part * part_size + i));
+    const Index column = panel % channels.panels() * kPanel, length = rows.size();
+    float* to = run[output] + (panel / channels.panels() * channels.columns + column) * length;
+    for (Index row = 0; row < length; row += kLanes)
+      for (int v = 0; v < kPanel; v += kLanes) {
+        Vec square[kLanes];
+        UNROLL for (int n = 0; n < kLanes; ++n) square[n] = load(total + std::min(row + n, length - 1) * kPanel + v);
+        transpose(square);
+        for (int n = 0; n < kLanes && column + v + n < channels.columns; ++n)
+          store(to + (v + n) * length + row, square[n], length - row);
+      }
+  }
+
+  bool run(const Run& run) const override {
+    run.parallel(bands.parts * units.parts, [&](Index task, float* own) {
+      const Index part = task % bands.parts;
+      Formula::Cursor read(source, run, own), read_gradient(gradient, run, own);
+      for (Index number = bands.begin(part); number < bands.end(part); ++number) {
+        const Band band = gather.band(number);
+        read_gradient(band.first, band.pixels, own + staged_gradient);
+        add_band(band.pixels, gather.stage(band, read, run[source.plain()], 0, own + staged), own + staged_gradient,
+                 task / bands.parts, run.shared + sums + part * part_size, number > bands.begin(part), own);
+      }
+    });
+    const Split split(channels.groups * channels.panels(), bands.parts * part_size / kLeastTask);
+    run.parallel(split.parts, [&](Index part, float*) {
+      for (Index panel = split.begin(part); panel < split.end(part); ++panel) store_panel(run, panel);
+    });
+    return true;
+  }
+};
+
+Register<Pack> pack("pack");
+Register<Conv> conv("conv");
+Register<ConvWeightGradient> conv_weight_gradient("conv_weight_gradient");
+
+}  // namespace
+}  // namespace demitasse

@@ -1,0 +1,110 @@
+// The arithmetic of formulas. An opcode has the name of the op whose reference it follows, not-a-number included.
+#pragma once
+
+#include <cmath>
+
+#include "simd.h"
+
+namespace demitasse {
+
+using Loop = void (*)(float* target, const float* const* sources, Index count);
+
+template <class... Inputs>
+constexpr int count_inputs(Vec (*)(Inputs...)) {
+  return sizeof...(Inputs);
+}
+
+template <auto Function, int... I>
+inline void apply(float* target, const float* const* sources, Index count, std::integer_sequence<int, I...>) {
+  const float* const from[] = {sources[I]...};
+  Index i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    UNROLL for (int v = 0; v < 4 * kLanes; v += kLanes) store(target + i + v, Function(load(from[I] + i + v)...));
+  }
+  for (; i < count; i += kLanes) store(target + i, Function(load(from[I] + i, count - i)...), count - i);
+}
+
+template <auto Function>
+HOT void loop(float* target, const float* const* sources, Index count) {
+  apply<Function>(target, sources, count, std::make_integer_sequence<int, count_inputs(Function)>{});
+}
+
+struct Opcode {
+  const char* name;
+  int inputs;
+  Loop loop;
+};
+
+template <auto Function>
+constexpr Opcode opcode(const char* name) {
+  return {name, count_inputs(Function), loop<Function>};
+}
+
+namespace math {
+
+// Inside a formula, a bool is 0 or 1.
+inline Vec truth(Ints mask) { return mask ? splat(1) : Vec{}; }
+
+template <class Function>
+inline Vec each_lane(Vec x, Function function) {
+  float lanes[kLanes];
+  store(lanes, x);
+  for (float& lane : lanes) lane = function(lane);
+  return load(lanes);
+}
+
+inline Vec copy(Vec x) { return x; }
+inline Vec negative(Vec x) { return -x; }
+inline Vec abs(Vec x) { return (Vec)((Bits)x & 0x7fffffffu); }
+inline Vec sign(Vec x) { return x > 0 ? splat(1) : x < 0 ? splat(-1) : x; }
+#define FROM_STD(name)                                               \
+  inline Vec name(Vec x) {                                           \
+    return each_lane(x, [](float lane) { return std::name(lane); }); \
+  }
+FROM_STD(sqrt)
+FROM_STD(log)
+FROM_STD(log1p)
+FROM_STD(tanh)
+FROM_STD(sin)
+FROM_STD(cos)
+FROM_STD(floor)
+FROM_STD(ceil)
+#undef FROM_STD
+inline Vec softplus(Vec x) { return (0 > x ? Vec{} : x) + log1p(exp(-abs(x))); }
+inline Vec sigmoid(Vec x) { return 1 / (1 + exp(-x)); }
+inline Vec relu(Vec x) { return 0 > x ? Vec{} : x; }
+inline Vec gate(Vec x, Vec value) { return x > 0 ? value : Vec{}; }
+inline Vec add(Vec a, Vec b) { return a + b; }
+inline Vec subtract(Vec a, Vec b) { return a - b; }
+inline Vec multiply(Vec a, Vec b) { return a * b; }
+inline Vec divide(Vec a, Vec b) { return a / b; }
+inline Vec maximum(Vec a, Vec b) { return (a > b) | (a != a) ? a : b; }
+inline Vec minimum(Vec a, Vec b) { return (a < b) | (a != a) ? a : b; }
+inline Vec power(Vec a, Vec b) {
+  for (int i = 0; i < kLanes; ++i) a[i] = std::pow(a[i], b[i]);
+  return a;
+}
+inline Vec equal(Vec a, Vec b) { return truth(a == b); }
+inline Vec not_equal(Vec a, Vec b) { return truth(a != b); }
+inline Vec greater(Vec a, Vec b) { return truth(a > b); }
+inline Vec greater_equal(Vec a, Vec b) { return truth(a >= b); }
+inline Vec logical_not(Vec x) { return 1 - x; }
+inline Vec logical_and(Vec a, Vec b) { return a * b; }
+inline Vec logical_or(Vec a, Vec b) { return a > b ? a : b; }
+inline Vec where(Vec condition, Vec a, Vec b) { return condition != 0 ? a : b; }
+inline Vec multiply_add(Vec a, Vec b, Vec c) { return a * b + c; }
+inline Vec normalize(Vec x, Vec mean, Vec scale, Vec shift) { return (x - mean) * scale + shift; }
+
+}  // namespace math
+
+#define ROW(name) opcode<math::name>(#name)
+inline constexpr Opcode kArithmetic[] = {
+    ROW(copy),      ROW(negative),     ROW(abs),         ROW(sign),      ROW(sqrt),          opcode<exp>("exp"),
+    ROW(log),       ROW(log1p),        ROW(tanh),        ROW(sigmoid),   ROW(relu),          ROW(gate),
+    ROW(add),       ROW(subtract),     ROW(multiply),    ROW(divide),    ROW(maximum),       ROW(minimum),
+    ROW(power),     ROW(equal),        ROW(not_equal),   ROW(greater),   ROW(greater_equal), ROW(where),
+    ROW(normalize), ROW(multiply_add), ROW(sin),         ROW(cos),       ROW(floor),         ROW(ceil),
+    ROW(softplus),  ROW(logical_not),  ROW(logical_and), ROW(logical_or)};
+#undef ROW
+
+}  // namespace demitasse

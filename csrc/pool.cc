@@ -1,0 +1,121 @@
+#include "pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace demitasse {
+
+#ifdef __x86_64__
+FlushSubnormals::FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | 0x8040); }
+FlushSubnormals::~FlushSubnormals() { _mm_setcsr(saved_); }
+static void relax() { _mm_pause(); }
+#else  // Arm computes with subnormals at full speed.
+FlushSubnormals::FlushSubnormals() = default;
+FlushSubnormals::~FlushSubnormals() = default;
+static void relax() {}
+#endif
+
+namespace {
+
+// A wait that spins briefly, then sleeps: waking costs more than a short kernel, but spinning on beside another
+// process slows both.
+class Signal {
+ public:
+  template <class Ready>
+  void wait(Ready ready) {
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    do {
+      for (int i = 0; i < 32; ++i, relax())
+        if (ready()) return;
+    } while (std::chrono::steady_clock::now() < give_up);
+    std::unique_lock<std::mutex> lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, ready);
+    --sleepers_;
+  }
+
+  void notify() {
+    if (sleepers_ == 0) return;
+    std::lock_guard<std::mutex> lock(mutex_);
+    changed_.notify_all();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<int> sleepers_{0};
+};
+
+class Pool {
+ public:
+  bool try_run(Index tasks, int threads, const std::function<void(Index, int)>& work) {
+    std::unique_lock<std::mutex> lock(in_use_, std::try_to_lock);
+    if (!lock) return false;
+    hire(threads);
+    work_ = &work, tasks_ = tasks, unfinished_ = tasks;
+    offer_ = Index{threads} << kThreadsShift | tasks;
+    offered_.notify();
+    serve(0);
+    finished_.wait([&] { return unfinished_ == 0; });  // for tasks, never for a worker that is still waking
+    return true;
+  }
+
+ private:
+  // The thread limit and the count of unclaimed tasks share a word, so that one exchange checks both.
+  static constexpr int kThreadsShift = 48;
+  static Index unclaimed(Index offer) { return offer & ((Index{1} << kThreadsShift) - 1); }
+  static bool open_to(Index offer, int thread) { return unclaimed(offer) > 0 && thread < offer >> kThreadsShift; }
+
+  void serve(int thread) {
+    for (Index offer = offer_; open_to(offer, thread);) {
+      if (!offer_.compare_exchange_weak(offer, offer - 1)) continue;
+      (*work_)(tasks_ - unclaimed(offer), thread);  // a claimed task keeps its job alive
+      if (--unfinished_ == 0) finished_.notify();
+      offer = offer_;
+    }
+  }
+
+  void hire(int threads) {
+    try {
+      for (; hired_ < threads; ++hired_)
+        std::thread([this, thread = hired_] {
+          FlushSubnormals flush;
+          for (;;) {
+            offered_.wait([&] { return open_to(offer_, thread); });
+            serve(thread);
+          }
+        }).detach();
+    } catch (const std::system_error&) {  // The system has no more threads; fewer give the same results.
+    }
+  }
+
+  std::mutex in_use_;
+  int hired_ = 1;  // the caller is thread 0
+  const std::function<void(Index, int)>* work_ = nullptr;
+  Index tasks_ = 0;
+  alignas(64) std::atomic<Index> offer_{0};
+  alignas(64) std::atomic<Index> unfinished_{0};
+  Signal offered_, finished_;
+};
+
+// Never freed: workers outlive static destructors, and a forked child has the old pool's locks but not its threads.
+Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+
+}  // namespace
+
+void run_tasks(Index tasks, int threads, const std::function<void(Index, int)>& work) {
+  if (tasks > 1 && threads > 1 && pool->try_run(tasks, threads, work)) return;
+  for (Index task = 0; task < tasks; ++task) work(task, 0);
+}
+
+}  // namespace demitasse

@@ -1,0 +1,146 @@
+// Pixels into and out of the Winograd domain. Tiles cover the image being written. A strip is one row of tiles, and
+// strips are numbered through the whole batch.
+#pragma once
+
+#include "window.h"
+#include "winograd_gemm.h"
+#include "winograd_transforms.h"
+
+namespace demitasse {
+
+template <class F>
+struct Tiles {
+  static constexpr int P = F::kPoints, kIn = F::kIn, kOut = F::kOut;
+  struct Image {
+    Index height, width, channels;
+  } from, to;
+  Index top, left;  // padding
+  Index down, across, strips, depth;
+
+  Tiles(const Window& window, bool backward) {
+    for (const Axis& axis : {window.rows, window.columns}) {
+      require(axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.padding <= 2 &&
+                  axis.in - 2 + axis.padding <= axis.out && axis.out <= axis.in + axis.padding,
+              "Winograd needs a 3x3 window with a stride of 1 and padding of at most 2");
+      require(kIn > kOut || (axis.in <= 2 && axis.out <= 2 && axis.padding == 1), "the map is not 2x2");
+    }
+    from = {window.rows.in, window.columns.in, window.in_channels};
+    to = {window.rows.out, window.columns.out, window.out_channels};
+    if (backward) std::swap(from, to);
+    auto padding = [&](const Axis& axis) { return kIn == kOut ? 0 : backward ? 2 - axis.padding : axis.padding; };
+    top = padding(window.rows), left = padding(window.columns);
+    down = divide_up(to.height, kOut), across = divide_up(to.width, kOut);
+    strips = window.batch * down, depth = round_up(from.channels, 16);
+  }
+
+  // The first pixel that a strip writes, and the first that it reads and the strip above does not.
+  Index first_written(Index strip) const { return (strip / down * to.height + strip % down * kOut) * to.width; }
+  Index first_read(Index strip) const {
+    const Index row = strip % down ? std::min(strip % down * kOut + kIn - kOut - top, from.height) : 0;
+    return (strip / down * from.height + row) * from.width;
+  }
+
+  // Stages the rows that strips read, with their padding, each row once. They take turns in a ring.
+  class Reader {
+   public:
+    static Index pitch(const Tiles& t) { return round_up((t.across * kOut + kIn - kOut) * t.from.channels, 16) + 32; }
+    static Index floats(const Tiles& tiles) { return product({kIn + 1, pitch(tiles)}); }
+
+    // Will read the strips from `begin` to `end`, in order.
+    Reader(const Tiles& tiles, Formula::Cursor& source, float* ring, Index begin, Index end)
+        : t_(tiles), source_(source), ring_(ring), begin_(begin), end_(end) {
+      fill(ring, floats(tiles), 0);
+    }
+
+    void read(Index strip, const float* (&rows)[kIn]) {
+      const Index image = strip / t_.down, number = strip % t_.down, pitch = Reader::pitch(t_);
+      for (int i = 0; i < kIn; ++i) {
+        const Index padded_row = number * kOut + i, row = padded_row - t_.top;
+        const bool inside = 0 <= row && row < t_.from.height;
+        float* place = ring_ + (inside ? padded_row % kIn : kIn) * pitch;  // the last row stays zero
+        rows[i] = place;
+        if (!inside || (i < kIn - kOut && number > 0 && strip > begin_)) continue;
+        const Index owner = image * t_.down + std::min(padded_row / kOut, t_.down - 1);
+        source_((image * t_.from.height + row) * t_.from.width, t_.from.width, place + t_.left * t_.from.channels,
+                owner < end_);
+      }
+    }
+
+   private:
+    const Tiles& t_;
+    Formula::Cursor& source_;
+    float* ring_;
+    Index begin_, end_;
+  };
+
+  // Transforms one strip, whose first tile is number `tile` in v.
+  HOT void transform_inputs(const float* const (&rows)[kIn], Index tile, Planes v) const {
+    const Index channels = from.channels, stride = v.stride;
+    for (Index column = 0; column < across; ++column, ++tile) {
+      float* square = v.data + tile / 16 * 16 * depth + tile % 16 * 16;
+      for (Index c = 0; c < channels; c += kLanes) {
+        float* target = square + c / 16 * 256 + c % 16;
+        const Index origin = column * kOut * channels + c;
+        both_axes<kIn, P, F::input>([&](int i, int j) { return load(rows[i] + origin + j * channels); },
+                                    [&](int i, int j, Vec value) { store(target + (i * P + j) * stride, value); });
+      }
+      for (Index point = 0; point < P * P && channels < depth; ++point)
+        std::fill_n(square + point * stride + channels / 16 * 256 + channels % 16, depth - channels, 0.f);
+    }
+  }
+
+  // Turns one panel of products, m[point][tile][16], into pixels.
+  HOT void store_outputs(Index first, Index count, Index panel, Planes m, float* output) const {
+    const Index channels = to.channels, pitch = to.width * channels, stride = m.stride;
+    const float* products = m.data;
+    for (Index strip = first; strip < first + count; ++strip) {
+      float* corner = output + first_written(strip) * channels + panel * kPanel;
+      const Index rows = std::min<Index>(kOut, to.height - strip % down * kOut);
+      for (Index column = 0; column < to.width; column += kOut, products += kPanel, corner += kOut * channels)
+        for (Index v = 0, lanes = channels - panel * kPanel; v < kPanel && v < lanes; v += kLanes) {
+          auto read = [&](int i, int j) { return load(products + (i * P + j) * stride + v); };
+          if (rows == kOut && column + kOut <= to.width && v + kLanes <= lanes) {
+            both_axes<P, kOut, F::output>(
+                read, [&](int i, int j, Vec value) { store(corner + i * pitch + j * channels + v, value); });
+            continue;
+          }
+          Vec tile[kOut][kOut];
+          both_axes<P, kOut, F::output>(read, [&](int i, int j, Vec value) { tile[i][j] = value; });
+          for (Index i = 0; i < rows; ++i)
+            for (Index j = 0; j < std::min<Index>(kOut, to.width - column); ++j)
+              store(corner + i * pitch + j * channels + v, tile[i][j], lanes - v);
+        }
+    }
+  }
+
+  // The weight gradient's second factor is the layer's input, staged with zeros out to whole tiles.
+  Index strip_floats() const { return kOut * across * kOut * to.channels; }
+
+  void stage_activations(Formula::Cursor& source, Index first, Index count, float* staged) const {
+    if (to.height % kOut == 0 && to.width % kOut == 0)
+      return source(first_written(first), count * kOut * to.width, staged);
+    const Index pitch = across * kOut * to.channels;
+    for (Index strip = first; strip < first + count; ++strip)
+      for (Index i = 0; i < kOut; ++i, staged += pitch) {
+        const Index pixels = strip % down * kOut + i < to.height ? to.width : 0;
+        source(first_written(strip) + i * to.width, pixels, staged);
+        fill(staged + pixels * to.channels, pitch - pixels * to.channels, 0);
+      }
+  }
+
+  // Writes z[point][tile][16]. Lanes past the last channel get other values, whose sums nothing reads.
+  HOT void transform_activations(const float* staged, Index count, Index panel, Planes z) const {
+    const Index channels = to.channels, pitch = across * kOut * channels, stride = z.stride;
+    float* target = z.data;
+    for (Index strip = 0; strip < count; ++strip)
+      for (Index column = 0; column < across; ++column, target += kPanel)
+        for (int v = 0; v < kPanel; v += kLanes) {
+          const float* corner = staged + (strip * pitch + column * channels) * kOut + panel * kPanel + v;
+          both_axes<kOut, P, F::output_t>(
+              [&](int i, int j) { return load(corner + i * pitch + j * channels); },
+              [&](int i, int j, Vec value) { store(target + (i * P + j) * stride + v, value); });
+        }
+  }
+};
+
+}  // namespace demitasse

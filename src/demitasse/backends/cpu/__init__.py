@@ -1,0 +1,1 @@
+"""The bindings to the C++ kernels in csrc/."""

@@ -1,0 +1,55 @@
+"""The CPU back end, over one build of the C++ kernels."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from demitasse.backends.base import Backend, Kernel, Segment
+from demitasse.backends.builder import Builder
+from demitasse.backends.cpu import algorithms, copies, formulas, pooling, reductions  # noqa: F401 (they fill the table)
+from demitasse.backends.cpu.table import TABLE, has_elements
+from demitasse.backends.placement import Placed
+from demitasse.backends.steps import Launch, Step
+from demitasse.core.graph import Node, Value
+
+
+def supported_builds() -> list[str]:
+    return list(formulas.BASELINE.supported_builds())
+
+
+class CpuBackend(Backend):
+    def __init__(self, build: str) -> None:
+        self.name = build
+        self._module = importlib.import_module(f"demitasse.backends.cpu._{build}")
+
+    def prepare(self, nodes: list[Node], steady: set[Value]) -> list[Node]:
+        return algorithms.choose(nodes, steady)
+
+    def kernel_for(self, node: Node) -> Kernel | None:
+        entries = TABLE.get(type(node.op), ())
+        return next((entry.kernel for entry in entries if has_elements(node) and entry.applies(node)), None)
+
+    def can_fuse(self, node: Node) -> bool:
+        return formulas.opcode_name(node) is not None and has_elements(node)
+
+    def emit_region(self, builder: Builder, step: Step) -> None:
+        formulas.emit_map(builder, step)
+
+    def emit_copy(self, builder: Builder, source: Placed, target: Placed) -> None:
+        copies.emit_copy(builder, source, target)
+
+    def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
+        kinds, descriptions = [x.kernel for x in launches], [_resolved(x.arguments) for x in launches]
+        program: Segment = self._module.Program(arrays, kinds, descriptions)
+        return program
+
+
+def _resolved(item: Any) -> Any:
+    """Put an array's number and an offset for each place, and leave out what is None."""
+    if isinstance(item, Placed):
+        return item.address
+    if isinstance(item, dict):
+        return {name: _resolved(part) for name, part in item.items() if part is not None}
+    if isinstance(item, list | tuple):
+        return [number for part in item for number in (part.address if isinstance(part, Placed) else (int(part),))]
+    return int(item)

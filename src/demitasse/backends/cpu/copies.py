@@ -1,0 +1,84 @@
+"""Kernels that only move elements: changes of layout and type, concatenation and padding."""
+
+import numpy as np
+
+from demitasse.backends.builder import Builder
+from demitasse.backends.cpu.table import kernel
+from demitasse.backends.placement import Placed
+from demitasse.backends.steps import Step
+from demitasse.core import layout
+from demitasse.core.graph import Node, Value
+from demitasse.core.layout import Strides
+from demitasse.core.op import Op
+from demitasse.core.spec import Shape
+from demitasse.ops.elementwise import Cast
+from demitasse.ops.random import Increment
+from demitasse.ops.shape import BroadcastTo, Concatenate, Slice, Unslice
+
+_CASTS = {"bool_to_float32", "int32_to_float32", "int64_to_float32", "int32_to_int64"}
+
+
+def emit_copy(builder: Builder, source: Placed, target: Placed) -> None:
+    axes: list[tuple[int, int, int]] = []  # size, and the two strides; merged where both sides allow
+    for axis in layout.order_of(target.strides):
+        size, read, write = target.shape[axis], source.strides[axis], target.strides[axis]
+        if size > 1 and axes and axes[-1][1:] == (size * read, size * write):
+            axes[-1] = (axes[-1][0] * size, read, write)
+        elif size > 1:
+            axes.append((size, read, write))
+    axes = [*[(1, 0, 0)] * (2 - len(axes)), *axes]
+    if axes[-1][1] > 1:  # a transposition: the kernel tiles the two fastest axes
+        axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[1] == 1)
+    sizes, reads, writes = zip(*axes, strict=True)
+    name = f"copy{source.dtype.itemsize}" if source.dtype == target.dtype else f"{source.dtype}_to_{target.dtype}"
+    builder.launch(name, sizes=sizes, from_strides=reads, to_strides=writes, source=source, output=target)
+
+
+def _like(placed: Placed, shape: Shape) -> Strides:
+    """Keep channels last, if they are."""
+    lies_last = placed.strides == layout.channels_last(placed.shape)
+    return layout.channels_last(shape) if lies_last else layout.dense(shape)
+
+
+def _part(placed: Placed, op: Op, shape: Shape) -> Placed:
+    view = placed.viewed(op, shape)
+    assert view
+    return view
+
+
+@kernel(Cast, when=lambda node: f"{node.inputs[0].dtype}_to_{node.outputs[0].dtype}" in _CASTS)
+def _cast(builder: Builder, node: Node, step: Step) -> None:
+    x = builder.place(node.inputs[0])
+    builder.copy(x, builder.output(node.outputs[0], _like(x, x.shape)))
+
+
+@kernel(Concatenate, when=lambda node: True)
+def _concatenate(builder: Builder, node: Node, step: Step) -> None:
+    assert isinstance(node.op, Concatenate)
+    parts, (y,), axis = [builder.place(x) for x in node.inputs], node.outputs, node.op.axis
+    output, start = builder.output(y, _like(parts[0], y.shape)), 0
+    for part in parts:
+        stop = start + part.shape[axis]
+        slices = tuple((start, stop, 1) if other == axis else (None, None, 1) for other in range(len(y.shape)))
+        builder.copy(part, _part(output, Slice(slices), part.shape))
+        start = stop
+
+
+def _goes_forward(node: Node) -> bool:
+    assert isinstance(node.op, Unslice)
+    return all(step is None or step > 0 for _, _, step in node.op.slices)
+
+
+@kernel(Unslice, when=_goes_forward)
+def _unslice(builder: Builder, node: Node, step: Step) -> None:
+    assert isinstance(node.op, Unslice)
+    x, (y,) = builder.place(node.inputs[0]), node.outputs
+    output, fill = builder.output(y, _like(x, y.shape)), Value.of(np.full((), node.op.fill, y.dtype))
+    builder.copy(_part(builder.place(fill), BroadcastTo(y.shape), y.shape), output)
+    builder.copy(x, _part(output, Slice(node.op.slices), x.shape))
+
+
+@kernel(Increment, when=lambda node: True)
+def _increment(builder: Builder, node: Node, step: Step) -> None:
+    x, y = builder.rows(node.inputs[0]), builder.output(node.outputs[0])
+    builder.launch("increment", {(y.buffer, x.buffer)}, count=node.inputs[0].spec.size, source=x, output=y)

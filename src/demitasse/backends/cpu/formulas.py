@@ -1,0 +1,181 @@
+"""Assembles a region into the register program that csrc/formula.cc interprets."""
+
+import importlib
+import math
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from demitasse.backends.builder import Builder
+from demitasse.backends.placement import Buffer, Placed
+from demitasse.backends.steps import Region, Step
+from demitasse.core import layout
+from demitasse.core.graph import Node, Value
+from demitasse.core.layout import Strides
+from demitasse.core.spec import bool_, float32, int64
+from demitasse.ops.elementwise import Cast, Elementwise
+from demitasse.ops.fused import ChannelSum
+from demitasse.ops.norm import Moments, Normalize
+from demitasse.ops.random import Dropout
+
+BASELINE = importlib.import_module("demitasse.backends.cpu._baseline")
+_OPCODES = {name: number for number, name in enumerate(BASELINE.opcodes())}
+_Kind = IntEnum(
+    "_Kind", "TEMPORARY RESULT READ WRITE CHANNEL SCALAR CONSTANT READ_BOOL WRITE_BOOL STREAM SUMS", start=0
+)
+
+
+def opcode_name(node: Node) -> str | None:
+    """The instruction for a node, if there is one."""
+    op = node.op
+    if isinstance(op, Dropout):
+        return "dropout" if node.inputs[0].dtype == float32 else None
+    if any(value.dtype not in (float32, bool_) for value in (*node.inputs, *node.outputs)):
+        return None
+    if isinstance(op, ChannelSum):
+        return "channel_sum" if len(node.inputs) == 1 else "channel_dot"
+    if isinstance(op, Cast):
+        return "copy" if op.dtype == float32 else None
+    return op.name if isinstance(op, Elementwise | Normalize | Moments) and op.name in _OPCODES else None
+
+
+def _is_number(value: Value) -> bool:
+    return value.array is not None and value.spec.size == 1
+
+
+class _Assembler:
+    def __init__(self, builder: Builder, region: Region, strides: Strides) -> None:
+        self.builder, self.region, self.strides = builder, region, strides
+        self.operands: list[list[Any]] = []
+        self.code: list[int] = []
+        self.registers: dict[Value, int] = {}
+        self.free: list[int] = []
+        self.last_use = {x: number for number, node in enumerate(region.nodes) for x in node.inputs}
+        self.may_overwrite: set[tuple[Buffer, Buffer]] = set()
+
+    def operand(self, kind: _Kind, first: Any = None, second: Placed | None = None) -> int:
+        address = [first] if isinstance(first, Placed) else [first or 0, 0]
+        self.operands.append([kind, *address, *([second] if second else [-1, 0])])
+        return len(self.operands) - 1
+
+    def constant(self, number: float) -> int:
+        with np.errstate(over="ignore"):
+            return self.operand(_Kind.CONSTANT, int(np.float32(number).view(np.uint32)))
+
+    def temporary(self) -> int:
+        return self.free.pop() if self.free else self.operand(_Kind.TEMPORARY)
+
+    def instruct(self, name: str, target: int, *sources: int) -> int:
+        self.code += [_OPCODES[name], target, *sources, *[0] * (4 - len(sources))]
+        return target
+
+    def load(self, x: Value) -> int:
+        if _is_number(x):
+            assert x.array is not None
+            return self.constant(x.array.item())
+        if x.dtype == int64:
+            return self.operand(_Kind.STREAM, self.builder.rows(x))
+        if x.shape != self.region.shape:
+            return self.operand(_Kind.SCALAR if x.spec.size == 1 else _Kind.CHANNEL, self.builder.rows(x))
+        placed = self.builder.place(x, self.strides)
+        if x.dtype == bool_:
+            return self.instruct("load_bool", self.temporary(), self.operand(_Kind.READ_BOOL, placed))
+        return self.operand(_Kind.READ, placed)
+
+    def last_read_of(self, y: Value, target: Placed) -> int:
+        """The last node that reads memory which `y` will or may overwrite."""
+        places = {x: self.builder.place(x) for x in self.region.inputs if not _is_number(x)}
+        overwritten = target.buffer
+        if (old := self.builder.replaces.get(y)) in places:
+            assert old is not None
+            overwritten = places[old].buffer
+            if all(placed == places[old] for placed in places.values() if placed.buffer is overwritten):
+                self.may_overwrite.add((target.buffer, overwritten))
+        return max((self.last_use[x] for x, placed in places.items() if placed.buffer is overwritten), default=-1)
+
+    def assemble(self, given: dict[Value, Placed]) -> dict[str, Any]:
+        """`given` has the places of stored values that are already settled."""
+        region, stored = self.region, set(self.region.stored)
+        self.registers = {x: self.load(x) for x in region.inputs}
+        late_stores = []
+        for number, node in enumerate(region.nodes):
+            sources = [self.registers[x] for x in node.inputs]
+            if isinstance(node.op, Dropout):
+                sources += [self.constant(node.op.rate), self.constant(node.op.scale)]
+            for x in dict.fromkeys(node.inputs):
+                if (
+                    self.last_use[x] == number
+                    and x not in stored
+                    and self.operands[self.registers[x]][0] == _Kind.TEMPORARY
+                ):
+                    self.free.append(self.registers[x])
+            y = node.outputs[0]
+            if isinstance(node.op, ChannelSum | Moments):
+                target = self.operand(_Kind.SUMS, *map(self.builder.output, node.outputs))
+            elif y is region.result:
+                target = self.operand(_Kind.RESULT)
+                if y in stored:
+                    late_stores.append(
+                        ("keep", self.operand(_Kind.WRITE, self.builder.output(y, self.strides)), target)
+                    )
+            elif y not in stored:
+                target = self.temporary()
+            else:
+                placed = self.builder.put(y, given[y]) if y in given else self.builder.output(y, self.strides)
+                target = write = self.operand(_Kind.WRITE_BOOL if y.dtype == bool_ else _Kind.WRITE, placed)
+                if self.last_read_of(y, placed) > number or y.dtype == bool_:
+                    target = self.temporary()
+                    late_stores.append(("store_bool" if y.dtype == bool_ else "copy", write, target))
+            self.registers[y] = self.instruct(str(opcode_name(node)), target, *sources)
+        if region.result and not region.nodes:
+            self.instruct("copy", self.operand(_Kind.RESULT), self.registers[region.result])
+        for store in late_stores:
+            self.instruct(*store)
+        return {"operands": [field for operand in self.operands for field in operand], "code": self.code}
+
+
+def source(builder: Builder, step: Step, place: int) -> dict[str, Any]:
+    """The formula that gives a kernel its input number `place`, with channels last."""
+    assert step.node
+    x = step.node.inputs[place]
+    if place in step.sources:
+        return _Assembler(builder, step.sources[place], layout.channels_last(x.shape)).assemble({})
+    return {
+        "operands": [_Kind.READ, builder.pixels(x), -1, 0, _Kind.RESULT, 0, 0, -1, 0],
+        "code": [_OPCODES["copy"], 1, 0, 0, 0, 0],
+    }
+
+
+NO_SINK: dict[str, Any] = {"operands": [], "code": []}
+
+
+def output_and_sink(builder: Builder, step: Step) -> dict[str, Any]:
+    """Place a kernel's first output, with channels last, and assemble what runs on it."""
+    assert step.node
+    y = step.node.outputs[0]
+    output = builder.output(y, layout.channels_last(y.shape))
+    if step.sink is None:
+        return {"output": output, "sink": NO_SINK}
+    elementwise = {node.outputs[0] for node in step.sink.nodes if node.op.elementwise}
+    heirs = [value for value in step.sink.stored if value in elementwise and value.dtype == float32]
+    given = {heirs[-1]: output} if heirs and step.only_sink_reads else {}
+    return {"output": output, "sink": _Assembler(builder, step.sink, output.strides).assemble(given)}
+
+
+def emit_map(builder: Builder, step: Step) -> None:
+    region = step.sink
+    assert region
+    size, inputs = math.prod(region.shape), [x for x in region.inputs if x.dtype != int64]
+    by_channel = any(x.shape != region.shape and x.spec.size > 1 for x in inputs) or any(
+        isinstance(node.op, ChannelSum | Moments | Dropout) for node in region.nodes
+    )
+    if by_channel:
+        strides = layout.channels_last(region.shape)
+    else:  # any layout will do, so follow an input: best one that cannot move
+        full = sorted((x for x in inputs if x.shape == region.shape and size > 1), key=builder.is_decided, reverse=True)
+        strides = next((p.strides for p in map(builder.place, full) if p.is_dense), layout.dense(region.shape))
+    channels = region.shape[1] if by_channel and len(region.shape) > 1 else 1
+    assembler = _Assembler(builder, region, strides)
+    formula = assembler.assemble({})
+    builder.launch("map", assembler.may_overwrite, pixels=size // channels, channels=channels, formula=formula)

@@ -1,0 +1,67 @@
+"""Kernels that look along an axis or over a whole tensor: sums, softmax and checks."""
+
+import math
+
+from demitasse.backends.builder import Builder
+from demitasse.backends.cpu.table import is_float32, kernel
+from demitasse.backends.placement import Placed
+from demitasse.backends.steps import Step
+from demitasse.core import layout
+from demitasse.core.graph import Node, Value
+from demitasse.core.spec import int64
+from demitasse.ops.checks import CheckFinite, CheckRange
+from demitasse.ops.loss import Softmax, SoftmaxLoss, SoftmaxLossGradient
+from demitasse.ops.reduce import Reduce
+
+
+def _any_dense(builder: Builder, x: Value) -> Placed:
+    placed = builder.place(x)
+    return placed if placed.is_dense else builder.rows(x)
+
+
+def _is_sum(node: Node) -> bool:
+    return isinstance(node.op, Reduce) and node.op.kind in ("sum", "mean") and is_float32(node)
+
+
+@kernel(Reduce, when=_is_sum)
+def _sum(builder: Builder, node: Node, step: Step) -> None:
+    assert isinstance(node.op, Reduce)
+    (x,), (y,), summed = node.inputs, node.outputs, node.op.axes
+    placed = _any_dense(builder, x)
+    order = [axis for axis in layout.order_of(placed.strides) if x.shape[axis] > 1]
+    kept, dropped = [a for a in order if a not in summed], [a for a in order if a in summed]
+    first = order.index(dropped[0]) if dropped else 0
+    if order[first : first + len(dropped)] != dropped:  # the kernel needs the summed axes side by side
+        first, placed = 0, builder.place(x, layout.dense(x.shape, dropped + kept))
+    outer, count, inner = (math.prod(x.shape[a] for a in axes) for axes in (kept[:first], dropped, kept[first:]))
+    strides = layout.dense(y.shape, [axis - sum(other < axis for other in summed) for axis in kept])
+    sizes = {"outer": outer, "count": count, "inner": inner}
+    builder.launch("sum", None, **sizes, mean=node.op.kind == "mean", input=placed, output=builder.output(y, strides))
+
+
+@kernel(Softmax, SoftmaxLoss, SoftmaxLossGradient)
+def _softmax(builder: Builder, node: Node, step: Step) -> None:
+    (logits, *rest), (y,) = node.inputs, node.outputs
+    builder.launch(
+        node.op.name,
+        None,
+        pixels=logits.spec.size // logits.shape[1],
+        channels=logits.shape[1],
+        logits=builder.pixels(logits),
+        output=builder.output(y, None if isinstance(node.op, SoftmaxLoss) else layout.channels_last(y.shape)),
+        **dict(zip(["labels", "seeds"], map(builder.rows, rest), strict=False)),
+    )
+
+
+@kernel(CheckFinite)
+def _check_finite(builder: Builder, node: Node, step: Step) -> None:
+    builder.launch("check_finite", count=node.inputs[0].spec.size, values=_any_dense(builder, node.inputs[0]))
+
+
+@kernel(CheckRange, when=lambda node: node.inputs[0].dtype == int64)
+def _check_range(builder: Builder, node: Node, step: Step) -> None:
+    assert isinstance(node.op, CheckRange)
+    (x,), ignored = node.inputs, [] if node.op.ignored is None else [node.op.ignored]
+    builder.launch(
+        "check_range", count=x.spec.size, limit=node.op.limit, ignored=ignored, values=_any_dense(builder, x)
+    )

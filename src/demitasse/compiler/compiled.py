@@ -1,0 +1,164 @@
+"""`compile`: eager is the definition, and this is a cache."""
+
+import functools
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from demitasse.backends.selection import active_backend
+from demitasse.compiler.plan import Plan
+from demitasse.compiler.replay import RecordedReplay, Replay
+from demitasse.core import layout, tree
+from demitasse.core.context import changed, context
+from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.graph import Value
+from demitasse.core.observe import Observer, observed_names, tap
+from demitasse.core.tensor import Tensor, as_array, tensor
+from demitasse.core.trace import Trace, Watched
+from demitasse.core.variable import transaction
+
+_MOST_PLANS = 16  # of one function
+_PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
+
+
+def _mode() -> str:
+    mode = os.environ.get("DEMITASSE_COMPILE") or "auto"
+    if mode not in ("auto", "always", "never"):
+        raise ArgumentError(f"DEMITASSE_COMPILE is {mode!r}, but needs to be auto, always or never")
+    return mode
+
+
+def _is_data(item: Any) -> bool:
+    return isinstance(item, Tensor | np.ndarray | np.generic)
+
+
+def _borrowed(x: Any) -> Tensor:
+    """A plan only reads its arguments and keeps none, so an array needs no copy."""
+    return x if isinstance(x, Tensor) else Tensor(Value.of(as_array(x, copy=None)))
+
+
+@dataclass(eq=False)
+class _Entry:
+    digest: int
+    key: Any
+    watched: list[Any]  # the Modules and Variables that the trace met
+    fingerprints: list[Any]
+    replay: Replay | None  # None if the function has to run eagerly
+
+    def serves(self, digest: int, key: Any) -> bool:
+        return (
+            digest == self.digest and key == self.key and self.fingerprints == [x._fingerprint() for x in self.watched]
+        )
+
+
+class Compiled:
+    """A function that runs from plans. See `compile`."""
+
+    def __init__(self, function: Callable[..., Any], *, warn: bool = True) -> None:
+        if not callable(function):
+            raise ArgumentError(f"compile got a {type(function).__name__}, but needs a function or a Module")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._warn = function, warn
+        self._entries: list[_Entry] = []  # the latest used first
+        self._misses: deque[int] = deque(maxlen=64)  # since the last hit
+        self._latest: Replay | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        """The plan that the latest call ran, or None if it ran eagerly."""
+        return self._latest.plan if self._latest else None
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs), _is_data)
+        mode = _mode()
+        if context.trace or mode == "never":
+            return self._eagerly(leaves, structure)
+        arguments = list(map(tensor if context.recording else _borrowed, leaves))
+        layouts = [layout.strides_of(x._array()) for x in arguments]
+        setting = context.recording, context.layer, observed_names(), active_backend()
+        key = structure, tuple(x.spec for x in arguments), tuple(layouts), setting
+        try:
+            digest = hash(key)
+        except TypeError as error:
+            raise ArgumentError(f"a compiled function needs arrays, tensors or hashable arguments: {error}") from None
+
+        entry = next((entry for entry in self._entries if entry.serves(digest, key)), None)
+        if entry is not None:
+            self._misses.clear()
+        else:
+            restless = mode == "auto" and len(self._misses) >= _PATIENCE and digest not in self._misses
+            self._misses.append(digest)
+            if restless:
+                return self._eagerly(leaves, structure)
+            trace, result, observed = self._trace(arguments, leaves, structure)
+            replay = (
+                None
+                if trace.abandoned
+                else (RecordedReplay if context.recording else Replay)(trace, layouts, result, observed)
+            )
+            watched = list(trace.watched.values())
+            entry = _Entry(digest, key, watched, [x._fingerprint() for x in watched], replay)
+            if trace.abandoned:
+                self._remember(entry)
+                self._report(*trace.abandoned)
+                return result
+        self._remember(entry)
+        return entry.replay(arguments) if entry.replay else self._eagerly(leaves, structure)
+
+    def _remember(self, entry: _Entry) -> None:
+        self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
+        self._latest = entry.replay
+
+    def _call(self, arguments: list[Tensor], structure: Any) -> Any:
+        args, kwargs = tree.unflatten(structure, iter(arguments))
+        if context.trace:
+            for owner in (getattr(self._function, "__self__", None), *args, *kwargs.values()):
+                if isinstance(owner, Watched):
+                    owner._watch()
+        return self._function(*args, **kwargs)
+
+    def _eagerly(self, leaves: list[Any], structure: Any) -> Any:
+        self._latest = None
+        with transaction():
+            return self._call(list(map(tensor, leaves)), structure)
+
+    def _trace(
+        self, arguments: list[Tensor], leaves: list[Any], structure: Any
+    ) -> tuple[Trace, Any, dict[str, Tensor]]:
+        trace, observer = Trace(), Observer(observed_names())
+        stand_ins = [trace.argument(x.spec, leaf) for x, leaf in zip(arguments, leaves, strict=True)]
+        with transaction(), changed(observers=(observer,)), trace.active():
+            result = self._call(stand_ins, structure)
+        if trace.abandoned:
+            for name, value in observer.items():
+                tap(name, value)
+        return trace, result, dict(observer)
+
+    def _report(self, reason: str, file: str, line: int) -> None:
+        if reason and self._warn:
+            name = getattr(self._function, "__name__", type(self._function).__name__)
+            message = (
+                f"{name} {reason} in line {line} of {file}, so it runs eagerly instead of compiled. "
+                "Return the value instead, choose with `ops.where`, or wrap that part in `ops.python_call`"
+            )
+            self._warn = False
+            warnings.warn_explicit(message, DemitasseWarning, file, line)
+
+
+def compile(function: Callable[..., Any]) -> Compiled:
+    """Return a faster function, or Module, with the same results.
+
+    The first call with new shapes, types or other arguments runs the Python once on shapes alone, and makes a plan.
+    Later calls replay that plan. The Variables that it reads and assigns are found by themselves, and if a call
+    raises, none is changed. Other Python effects, such as printing, happen only while tracing.
+    """
+    return Compiled(function)

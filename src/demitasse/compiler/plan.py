@@ -1,0 +1,148 @@
+"""A plan is a graph made ready to run: segments of kernels, bound to one arena."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from demitasse.backends.base import Backend, Segment
+from demitasse.backends.placement import Placed
+from demitasse.backends.steps import Launch
+from demitasse.compiler.fold import fold, steady_values
+from demitasse.compiler.lower import lower
+from demitasse.compiler.memory import borrow_arena
+from demitasse.compiler.simplify import simplify
+from demitasse.core import layout
+from demitasse.core.context import changed
+from demitasse.core.graph import Graph
+from demitasse.core.layout import Strides
+from demitasse.core.op import run_reference
+from demitasse.core.spec import Array, Spec
+from demitasse.core.threads import get_threads
+from demitasse.core.variable import Variable
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """One kernel of a plan, with the ops and layers that it serves. A fallback to NumPy is named "reference"."""
+
+    name: str
+    ops: tuple[str, ...]
+    layers: tuple[str, ...]
+
+
+class _Executable:
+    """Runs a graph whose inputs are arrays and then Variables."""
+
+    def __init__(self, graph: Graph, backend: Backend, layouts: list[Strides], variables: list[Variable]) -> None:
+        self.lowered = lowered = lower(graph, backend, layouts + [v._strides for v in variables], len(layouts))
+        held = zip(variables, graph.inputs[len(layouts) :], lowered.inputs[len(layouts) :], strict=True)
+        self.variables = [(v, p.buffer.slot, p.strides, value in graph.updates) for v, value, p in held]
+        self.parts: list[tuple[Segment | None, list[Launch]]] = []
+        for native, group in itertools.groupby(lowered.launches, lambda launch: launch.kernel is not None):
+            launches = list(group)
+            self.parts.append((backend.link(launches, len(lowered.slots)) if native else None, launches))
+        self.segments = [segment for segment, _ in self.parts if segment]
+
+    def __call__(self, inputs: list[Array], seconds: list[float] | None = None) -> list[Array]:
+        """Take the flat memory of the arrays, and return that of the outputs."""
+        lowered, threads = self.lowered, get_threads()
+        memories = lowered.slots.copy()
+        memories[1 : 1 + len(inputs)] = inputs
+        outputs = [layout.allocate(y.buffer.size // y.dtype.itemsize, y.dtype) for y in lowered.outputs]
+        for placed, memory in zip(lowered.outputs, outputs, strict=True):
+            memories[placed.buffer.slot] = memory
+        for variable, slot, strides, assigned in self.variables:
+            memories[slot] = variable._bind(strides, assigned)
+        workspace = max((segment.workspace_bytes(threads) for segment in self.segments), default=0)
+        try:
+            with borrow_arena(lowered.arena_bytes + workspace) as arena:
+                memories[0] = arena
+                for segment, launches in self.parts:
+                    if segment is None:
+                        for launch in launches:
+                            _run_in_python(launch, memories, seconds)
+                    elif (failed := segment.run(memories, arena[lowered.arena_bytes :], threads, seconds)) >= 0:
+                        _explain(launches[failed], memories)
+        finally:
+            for variable, slot, strides, assigned in self.variables:
+                if assigned:
+                    variable._written(memories[slot], strides)
+        return outputs
+
+
+def _reference(launch: Launch, inputs: list[Placed], outputs: list[Placed], memories: list[Array]) -> None:
+    with changed(layer=launch.nodes[0].layer):
+        specs = [Spec(y.shape, y.dtype) for y in outputs]
+        results = run_reference(launch.nodes[0].op, [x.array(memories) for x in inputs], specs)
+    for placed, result in zip(outputs, results, strict=True):
+        placed.array(memories)[...] = result
+
+
+def _run_in_python(launch: Launch, memories: list[Array], seconds: list[float] | None) -> None:
+    start = time.perf_counter()
+    _reference(launch, launch.arguments["inputs"], launch.arguments["outputs"], memories)
+    if seconds is not None:
+        seconds.append(time.perf_counter() - start)
+
+
+def _explain(check: Launch, memories: list[Array]) -> None:
+    """Have the reference of a failed check raise its error."""
+    _reference(check, [check.arguments["values"]], [], memories)
+    raise AssertionError(f"the kernel {check.kernel} failed a check that its reference passes")
+
+
+class Plan:
+    """What `compile` made of one call. Its attributes tell what runs."""
+
+    def __init__(
+        self, graph: Graph, backend: Backend, layouts: list[Strides], variables: Sequence[Variable] = ()
+    ) -> None:
+        graph = simplify(graph)
+        variable_of = dict(zip(graph.inputs[len(layouts) :], variables, strict=True))
+        unchanging = [value for value in variable_of if value not in graph.updates]
+        graph = graph.with_nodes(backend.prepare(graph.nodes, steady_values(graph.nodes, unchanging)))
+        ahead, rest = fold(graph, unchanging)
+
+        self._origins = [variable_of[value] for value in ahead.inputs]
+        self._derive = _Executable(ahead, backend, [], self._origins)
+        self._derived: tuple[list[int] | None, list[Array]] = (None, [])  # with their origins' versions
+        self._layouts = layouts
+        read = {*rest.results, *rest.updates, *(x for node in rest.nodes for x in node.inputs)}
+        rest.inputs = [x for x in rest.inputs if x in read or x not in variable_of]
+        derived_layouts = [placed.strides for placed in self._derive.lowered.outputs]
+        self._main = _Executable(
+            rest, backend, derived_layouts + layouts, [v for x, v in variable_of.items() if x in read]
+        )
+
+    @property
+    def kernels(self) -> list[KernelInfo]:
+        """The kernels that each call runs, in order."""
+        return [
+            KernelInfo(
+                launch.kernel or "reference",
+                tuple(node.op.name for node in launch.nodes),
+                tuple(dict.fromkeys(node.layer for node in launch.nodes if node.layer)),
+            )
+            for launch in self._main.lowered.launches
+        ]
+
+    @property
+    def segments(self) -> int:
+        """How many calls into C++ those kernels take. Python runs between them."""
+        return len(self._main.segments)
+
+    @property
+    def arena_bytes(self) -> int:
+        """The memory that the intermediate values take."""
+        return self._main.lowered.arena_bytes
+
+    def _run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> list[Array]:
+        """`seconds` gets each kernel's time."""
+        versions = [variable._current_version() for variable in self._origins]
+        derived = self._derived
+        if derived[0] != versions:
+            self._derived = derived = (versions, self._derive([]))
+        outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)], seconds)
+        places = zip(outputs, self._main.lowered.outputs, strict=True)
+        return [layout.shaped(memory, y.shape, y.dtype, y.strides) for memory, y in places]

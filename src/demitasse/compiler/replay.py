@@ -1,0 +1,68 @@
+"""What a trace leaves behind: a way to repeat the call on new arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from demitasse.backends.selection import active_backend
+from demitasse.compiler.plan import Plan
+from demitasse.compiler.subgraph import Subgraph
+from demitasse.core import tree
+from demitasse.core.graph import Graph, Value
+from demitasse.core.layout import Strides, dense
+from demitasse.core.observe import tap
+from demitasse.core.tensor import Tensor
+from demitasse.core.trace import Trace
+
+
+class Replay:
+    """Runs the plan on the Variables' own memory."""
+
+    plan: Plan | None = None
+
+    def __init__(self, trace: Trace, layouts: list[Strides], result: Any, observed: dict[str, Tensor]) -> None:
+        tensors, self._structure = tree.flatten((result, observed), lambda item: isinstance(item, Tensor))
+        self._feeds = list(trace.feeds.values())
+        graph = Graph(
+            [*(stand_in._value for stand_in, _ in trace.arguments), *trace.feeds, *trace.reads.values()],
+            trace.nodes,
+            list(map(trace.use, tensors)),
+            {trace.reads[variable]: value._value for variable, value in trace.assigned.items()},
+        )
+        self._prepare(trace, graph, layouts + [dense(value.shape) for value in trace.feeds])
+
+    def _prepare(self, trace: Trace, graph: Graph, layouts: list[Strides]) -> None:
+        self.plan = Plan(graph, active_backend(), layouts, list(trace.reads))
+
+    def _outputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        assert self.plan
+        return [Tensor(Value.of(array)) for array in self.plan._run([x._array() for x in arguments])]
+
+    def __call__(self, arguments: Sequence[Tensor]) -> Any:
+        outputs = self._outputs([*arguments, *(Tensor(Value.of(source())) for source in self._feeds)])
+        result, observed = tree.unflatten(self._structure, iter(outputs))
+        for name, value in observed.items():
+            tap(name, value)
+        return result
+
+
+class RecordedReplay(Replay):
+    """Runs it as one op on the tape, to which Variables and captured tensors are inputs like any other."""
+
+    def _prepare(self, trace: Trace, graph: Graph, layouts: list[Strides]) -> None:
+        self._variables, self._assigned = list(trace.reads), list(trace.assigned)
+        captured = {value: x for value, x in trace.captured.items() if not value.literal and value.dtype.kind == "f"}
+        self._captured = list(captured.values())
+        stand_ins = {value: Value(value.spec) for value in captured}
+        for node in graph.nodes:
+            node.inputs = tuple(stand_ins.get(x, x) for x in node.inputs)
+        results = [stand_ins.get(y, y) for y in graph.results]
+        self._op = Subgraph.saving(Graph([*graph.inputs, *stand_ins.values()], graph.nodes, results))
+        self._count = len(graph.outputs)
+
+    def _outputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        inputs = [*arguments, *(variable.value for variable in self._variables), *self._captured]
+        outputs = self._op.apply(*inputs)
+        self.plan = self._op.plan_for([x._array() for x in inputs])
+        for variable, value in zip(self._assigned, outputs[self._count :], strict=False):
+            variable.assign(value)
+        return outputs[: self._count]

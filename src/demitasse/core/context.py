@@ -1,0 +1,48 @@
+"""The state of this thread that decides what calling an op does."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from demitasse.core.errors import DemitasseError
+
+if TYPE_CHECKING:
+    from demitasse.core.trace import Trace
+
+
+class _Context(threading.local):
+    trace: "Trace | None" = None  # ops are noted here instead of running
+    recording: bool = False  # ops leave their calls on their results, for `vjp`
+    layer: str = ""  # named in errors and plans
+    observers: tuple[Any, ...] = ()
+    journal: dict[Any, Any] | None = None  # the old values of the Variables assigned in a transaction
+    backend: Any = None  # in place of the default
+
+
+context = _Context()
+
+
+@contextmanager
+def changed(**values: Any) -> Iterator[None]:
+    """Set fields of the context for the length of a block."""
+    before = {name: getattr(context, name) for name in values}
+    vars(context).update(values)
+    try:
+        yield
+    finally:
+        vars(context).update(before)
+
+
+def record(enabled: bool = True) -> AbstractContextManager[None]:
+    """Within this block, ops remember their inputs so that `vjp` can go back through them.
+
+    `record(False)` pauses that.
+    """
+    return changed(recording=enabled)
+
+
+def located(error: DemitasseError, what: str, layer: str | None = None) -> DemitasseError:
+    """Return the error with the layer, or failing that `what`, before its message."""
+    layer = context.layer if layer is None else layer
+    return type(error)(f"{f'layer {layer}' if layer else what}: {error}")

@@ -1,0 +1,97 @@
+"""Tensors never change, so they can be shared, kept for a gradient or baked into a plan."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from demitasse.core.context import context
+from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.graph import Value
+from demitasse.core.operand import Operand
+from demitasse.core.spec import DTYPES, Array, Spec, as_dtype, float32, int32, int64
+
+if TYPE_CHECKING:
+    from demitasse.core.op import Op
+    from demitasse.core.variable import Variable
+
+TensorLike = Any  # a Tensor, a Variable, an array, a number or nested lists
+ESCAPED = (
+    "this tensor has no values: it was made while a compiled function was traced. "
+    "Return it from the function, or use `observe`"
+)
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """An entry on the tape. It holds values, not the tensors that point to it, so that no cycle keeps memory alive."""
+
+    op: "Op"
+    inputs: tuple["Tensor", ...]
+    outputs: tuple[Value, ...]
+    layer: str
+    number: int  # later calls have higher ones
+
+
+class Tensor(Operand):
+    """An immutable array of float32, float64, int32, int64 or bool. Make one with `tensor`."""
+
+    __slots__ = ("_origin", "_value", "_variable")
+
+    def __init__(self, value: Value, origin: Call | None = None, variable: "Variable | None" = None) -> None:
+        if not isinstance(value, Value):
+            raise DTypeError(f"Tensor is not called directly: use `tensor` to convert a {type(value).__name__}")
+        self._value = value
+        self._origin = origin  # the recorded call that made it
+        self._variable = variable  # the Variable that it was read from
+
+    @property
+    def spec(self) -> Spec:
+        return self._value.spec
+
+    def _read(self) -> "Tensor":
+        return self
+
+    def _array(self) -> Array:
+        if self._value.array is None and context.trace is not None:
+            context.trace.abandon("reads a tensor's values")
+        if self._value.array is None:
+            raise ArgumentError(ESCAPED)
+        return self._value.array
+
+    def __repr__(self) -> str:
+        if self._value.array is None:
+            return f"Tensor(shape={self.shape}, dtype={self.dtype})"
+        return f"Tensor({np.array2string(self._value.array, separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+
+
+def as_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
+    """Return an array of one of our types. Python's floats become float32, and narrow types are widened."""
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise DTypeError(f"got a {type(data).__name__} that is not a regular array: {error}") from None
+    kind = array.dtype.kind
+    if kind not in "biuf":
+        raise DTypeError(f"got a {type(data).__name__} of {array.dtype}, but needs real numbers or booleans")
+    if dtype is None:
+        dtype = array.dtype.newbyteorder("=")
+        if kind == "f" and (dtype.itemsize < 4 or not hasattr(data, "dtype")):
+            dtype = float32
+        elif kind in "iu" and dtype not in DTYPES:
+            if array.size and int(array.max()) >= 2**63:
+                raise DTypeError(f"got the number {array.max()}, but needs one that fits in int64")
+            dtype = int32 if dtype.itemsize < 4 else int64
+    return np.array(array, as_dtype(dtype), copy=copy)
+
+
+def tensor(data: TensorLike, dtype: Any = None) -> Tensor:
+    """Return a tensor with a copy of `data`. Arrays keep their type, and Python's floats become float32."""
+    if isinstance(data, Operand):
+        return data._read() if dtype is None else data.astype(dtype)
+    return Tensor(Value.of(as_array(data, dtype), literal=isinstance(data, int | float)))
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """Return a tensor that shares the memory of another library's array, which must not change from then on."""
+    return Tensor(Value.of(as_array(np.from_dlpack(source), copy=None)))

@@ -1,0 +1,177 @@
+"""Tracing runs a function's Python on shapes alone, and notes its ops as a graph."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from demitasse.core import op as ops
+from demitasse.core.context import changed, context
+from demitasse.core.errors import ArgumentError
+from demitasse.core.graph import Node, Value
+from demitasse.core.spec import Array, Spec, is_known
+from demitasse.core.tensor import ESCAPED, Call, Tensor, TensorLike, tensor
+from demitasse.core.variable import Variable
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class Trace:
+    """A trace that is `runnable` has real arguments behind its inputs, and can go on eagerly at any point."""
+
+    def __init__(self, runnable: bool = True) -> None:
+        self.runnable = runnable
+        self.differentiable = context.recording
+        self.nodes: list[Node] = []
+        self.arguments: list[tuple[Tensor, TensorLike]] = []  # each stand-in, with the real argument
+        self.feeds: dict[Value, Callable[[], Array]] = {}
+        self.reads: dict[Variable, Value] = {}
+        self.assigned: dict[Variable, Tensor] = {}
+        self.captured: dict[Value, Tensor] = {}  # tensors with values that the function found elsewhere
+        self.watched: dict[int, Any] = {}
+        self.feed_counts: Counter[int] = Counter()
+        self.abandoned: tuple[str, str, int] | None = None  # why, and the file and line
+        self._own: set[Value] = set()
+        self._first_number = next(ops.call_numbers)
+
+    @contextmanager
+    def active(self) -> Iterator["Trace"]:
+        with changed(trace=self):
+            yield self
+
+    def new_value(self, spec: Spec) -> Value:
+        value = Value(spec)
+        self._own.add(value)
+        return value
+
+    def argument(self, spec: Spec, real: TensorLike = None) -> Tensor:
+        stand_in = Tensor(self.new_value(spec))
+        self.arguments.append((stand_in, real))
+        return stand_in
+
+    def use(self, x: Tensor) -> Value:
+        if x._value.array is not None:
+            self.captured.setdefault(x._value, x)
+        elif x._value not in self._own and self.runnable:
+            raise ArgumentError(ESCAPED)
+        return x._value
+
+    def add(self, op: ops.Op, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> tuple[Value, ...] | None:
+        """Note a call and return its outputs, or None if it has to run now."""
+        if self.runnable and not all(is_known(spec.shape) for spec in specs):
+            self.abandon(None)
+            return None
+        outputs = tuple(map(self.new_value, specs))
+        self.nodes.append(Node(op, tuple(map(self.use, inputs)), outputs, context.layer, context.recording))
+        return outputs
+
+    def read(self, variable: Variable) -> Tensor:
+        if variable in self.assigned:
+            assigned = self.assigned[variable]
+            if self.differentiable and self.runnable and (variable.trainable or assigned._origin):
+                self.abandon(None)  # a graph cannot say that the gradient belongs to the Variable
+                return variable._read()
+            return Tensor(assigned._value, variable=variable)
+        if variable not in self.reads:
+            self.reads[variable] = self.new_value(variable.spec)
+            self.watched[id(variable)] = variable
+        return Tensor(self.reads[variable], variable=variable)
+
+    def assign(self, variable: Variable, value: Tensor) -> None:
+        if variable not in self.reads:
+            self.read(variable)
+        self.use(value)
+        self.assigned[variable] = value
+
+    def abandon(self, reason: str | None) -> None:
+        """Run the ops so far, so that the function can go on eagerly. A `reason` is one that its author can remove."""
+        if not self.runnable:
+            raise ArgumentError(f"the function {reason}, but only shapes are known here")
+        self.abandoned = (reason or "", *_user_line())
+        context.trace = None
+        for stand_in, real in self.arguments:
+            real = tensor(real)
+            stand_in._value.array = real._array()
+            if self.differentiable:  # the link to the caller's tape, numbered as if made before the trace
+                stand_in._origin = Call(ops.Identity(), (real,), (stand_in._value,), "", self._first_number)
+        for value, source in self.feeds.items():
+            value.array = source()
+        for variable, value in self.reads.items():
+            value.array = variable._stored()
+        self._own.clear()
+        self.nodes.reverse()
+        while self.nodes:  # dropping each node frees the arrays that nothing else holds
+            node = self.nodes.pop()
+            with changed(layer=node.layer):
+                arrays = ops.executor(node.op, [x.array for x in node.inputs], [y.spec for y in node.outputs])
+            for value, array in zip(node.outputs, arrays, strict=True):
+                value.array = array
+        for variable, assigned in self.assigned.items():
+            variable.assign(assigned)
+
+
+def _user_line() -> tuple[str, int]:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+
+
+def feed(source: Callable[[int], Array], owner: object) -> Tensor:
+    """Return a tensor that a plan asks Python for anew before each call, such as a scheduled learning rate.
+
+    As nothing has run by then, `source` is told how many feeds of `owner` come earlier in the call.
+    """
+    trace = context.trace
+    if trace is None:
+        return tensor(source(0))
+    earlier = trace.feed_counts[id(owner)]
+    trace.feed_counts[id(owner)] += 1
+    with changed(trace=None):
+        sample = source(earlier)
+    value = trace.new_value(Spec(sample.shape, sample.dtype))
+    trace.feeds[value] = lambda: source(earlier)
+    return Tensor(value)
+
+
+class Watched:
+    """An object whose attributes steer traced code. Setting one drops the plans that used the object."""
+
+    _unwatched: ClassVar[frozenset[str]] = frozenset()
+    _revision = 0
+    _containers: tuple[str, ...] = ()  # attributes that can change without being set
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        self._revise(name)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._revise(name)
+
+    def _revise(self, name: str) -> None:
+        if name not in self._unwatched:
+            state = vars(self)
+            others = tuple(other for other in self._containers if other != name)
+            state["_containers"] = (*others, name) if isinstance(state.get(name), list | dict) else others
+            state["_revision"] = self._revision + 1
+
+    def _watch(self) -> None:
+        if context.trace:
+            context.trace.watched[id(self)] = self
+
+    def _fingerprint(self) -> Any:
+        if not self._containers:
+            return self._revision
+        containers = (vars(self)[name] for name in self._containers)
+        return self._revision, [[_mark(item) for item in _items(container)] for container in containers]
+
+
+def _items(container: Any) -> Any:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _mark(item: Any) -> Any:
+    return item if isinstance(item, int | float | str | Watched) else id(item)

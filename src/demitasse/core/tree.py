@@ -1,0 +1,33 @@
+"""Arguments and results may be nested in tuples, lists and dicts."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+
+def flatten(tree: Any, is_leaf: Callable[[Any], bool]) -> tuple[list[Any], Hashable]:
+    """Return the leaves, and a description of all the rest. That is hashable if the other items are."""
+    leaves: list[Any] = []
+    return leaves, _describe(tree, is_leaf, leaves)
+
+
+def _describe(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Any:
+    if is_leaf(item):
+        leaves.append(item)
+        return None
+    if isinstance(item, tuple | list):
+        return type(item), None, tuple(_describe(part, is_leaf, leaves) for part in item)
+    if isinstance(item, dict):
+        return type(item), tuple(item), tuple(_describe(part, is_leaf, leaves) for part in item.values())
+    return type(item), item  # with the type, since 1, 1.0 and True are equal
+
+
+def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    if len(structure) == 2:
+        return structure[1]
+    kind, keys, children = structure
+    items = [unflatten(child, leaves) for child in children]
+    if keys is not None:
+        return dict(zip(keys, items, strict=True))
+    return kind._make(items) if hasattr(kind, "_make") else kind(items)

@@ -1,0 +1,197 @@
+"""All state is a Variable: weights, statistics, optimizer slots and counters."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from demitasse.core import layout
+from demitasse.core.context import changed, context, located
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.graph import Value
+from demitasse.core.layout import Strides
+from demitasse.core.operand import Operand
+from demitasse.core.spec import Array, DType, Spec, shapes_differ
+from demitasse.core.tensor import Tensor, TensorLike, as_array, tensor
+
+
+class _Lease:
+    """The base of the arrays that a Variable hands out, so that it can tell when the last of them is gone."""
+
+    def __init__(self, array: Array, writable: bool) -> None:
+        self.array = array
+        interface = array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], not writable)}
+
+
+def _no_lease() -> _Lease | None:
+    return None
+
+
+class Variable(Operand):
+    """A tensor's worth of state that can be assigned. It can stand wherever a tensor can.
+
+    Plans update it in place, but a tensor read from it earlier keeps its values.
+    """
+
+    def __init__(self, value: TensorLike, *, trainable: bool | None = None) -> None:
+        """By default, it is trainable if it holds floats."""
+        array = as_array(value, copy=None)
+        if trainable and array.dtype.kind != "f":
+            raise DTypeError(f"a trainable Variable got {array.dtype}, but needs floats")
+        self._start(Spec(array.shape, array.dtype), array.dtype.kind == "f" if trainable is None else trainable)
+        self._store(array)
+
+    def _start(self, spec: Spec, trainable: bool) -> None:
+        self.trainable = trainable
+        self._spec = spec
+        self._memory: Array = None
+        self._strides: Strides = ()
+        self._version = 0
+        # At most one of these two leases is on the current memory.
+        self._snapshot: Any = _no_lease
+        self._view: Any = _no_lease
+        self._exposed = False  # a view may have written since the last look
+        self._shadow: Array = None  # the memory at that look
+
+    @property
+    def spec(self) -> Spec:
+        return self._spec
+
+    @property
+    def value(self) -> Tensor:
+        """The present value."""
+        return self._read()
+
+    def assign(self, value: TensorLike) -> None:
+        """Replace the value by one of the same shape. It is converted to the Variable's type."""
+        value = tensor(value, self.dtype)
+        if shapes_differ(value.shape, self.shape):
+            raise located(ShapeError(f"got the shape {value.shape}, but the Variable has {self.shape}"), "assign")
+        if context.trace and self._memory is not None:
+            return context.trace.assign(self, value)
+        array = value._array()
+        self._enter_journal()
+        self._store(array)
+
+    def view(self) -> Array:
+        """Return a writable, row-major NumPy array that is the Variable: each sees the other's changes.
+
+        While it lives, calls cost a comparison or a copy of this Variable.
+        """
+        if context.trace:
+            context.trace.abandon("takes a view of a Variable")
+        lease = self._view()
+        if lease is None:
+            self._bind(layout.dense(self.shape), writing=True)
+            lease = _Lease(self._shaped(), writable=True)
+            self._view, self._exposed = weakref.ref(lease), True
+        return np.asarray(lease)
+
+    def _read(self) -> Tensor:
+        self._shaped()
+        if context.trace:
+            return context.trace.read(self)
+        return Tensor(Value.of(self._stored()), variable=self)
+
+    def _array(self) -> Array:
+        if context.trace:
+            context.trace.abandon("reads a Variable's values")
+        return self._stored()
+
+    def _shaped(self) -> Array:
+        if self._memory is None:
+            raise ArgumentError("this parameter has no values yet: its layer learns its shape at the first call")
+        return layout.shaped(self._memory, self.shape, self.dtype, self._strides)
+
+    def _stored(self) -> Array:
+        """An array of the stored values that no later change will touch."""
+        if self._view() is not None:
+            return self._shaped().copy()
+        lease = self._snapshot()
+        if lease is None:
+            lease = _Lease(self._shaped(), writable=False)
+            self._snapshot = weakref.ref(lease)
+        return np.asarray(lease)
+
+    def _store(self, array: Array) -> None:
+        if self._view() is not None and (array.shape, array.dtype) == self._spec:
+            self._shaped()[...] = array
+        else:
+            strides = self._strides if self._memory is not None else layout.dense(array.shape)
+            self._spec = Spec(array.shape, array.dtype)
+            self._adopt(layout.laid_out(array, strides), strides)
+        self._note_change()
+
+    def _convert(self, dtype: DType) -> None:
+        if self._memory is None:
+            self._spec = Spec(self.shape, dtype)
+        else:
+            self._store(self._shaped().astype(dtype))
+
+    def _enter_journal(self) -> None:
+        if context.journal is not None and self._memory is not None and self not in context.journal:
+            context.journal[self] = self._stored()
+
+    def _adopt(self, memory: Array, strides: Strides) -> None:
+        self._memory, self._strides = memory, strides
+        self._snapshot = self._view = _no_lease
+
+    def _bind(self, strides: Strides, writing: bool) -> Array:
+        """Return flat memory at `strides` for a plan. One that writes to it must then call `_written`."""
+        if writing:
+            self._enter_journal()
+        if strides != self._strides or (writing and self._snapshot() is not None):
+            memory = layout.laid_out(self._shaped(), strides)
+            if self._view() is not None:  # a view fixes the layout, so the plan works on a copy
+                return memory
+            self._adopt(memory, strides)
+        return self._memory
+
+    def _written(self, memory: Array, strides: Strides) -> None:
+        if memory is not self._memory:
+            self._shaped()[...] = layout.shaped(memory, self.shape, self.dtype, strides)
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._version += 1
+        self._shadow = None
+
+    def _current_version(self) -> int:
+        """A number that changes whenever the values do, through a view too."""
+        if self._exposed:
+            self._exposed = self._view() is not None
+            content = self._memory.view(np.uint8)
+            if self._shadow is None or not np.array_equal(content, self._shadow):
+                self._version += 1
+                self._shadow = content.copy() if self._exposed else None
+            elif not self._exposed:
+                self._shadow = None
+        return self._version
+
+    def _fingerprint(self) -> Any:
+        return self.trainable, self._spec
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, trainable={self.trainable})"
+
+
+@contextmanager
+def transaction() -> Iterator[None]:
+    """Undo the block's assignments if it raises."""
+    outer = context.journal
+    journal: dict[Variable, Array] = {}
+    try:
+        with changed(journal=journal):
+            yield
+    except BaseException:
+        for variable, array in journal.items():
+            variable._store(array)
+        raise
+    if outer is not None:
+        outer.update({**journal, **outer})

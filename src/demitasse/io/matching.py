@@ -1,0 +1,67 @@
+"""Matches saved arrays to Variables by name. Every format loads through here, and checks before it changes anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from demitasse.core.errors import DataError, NonFiniteError, ShapeError
+from demitasse.core.spec import Array, Shape, is_known, shapes_differ
+from demitasse.core.variable import Variable
+from demitasse.io.tensor_files import PathLike
+
+
+@dataclass(frozen=True)
+class LoadReport:
+    """The names that were loaded; that the file lacks; that the model lacks; and whose shapes differ (file, model)."""
+
+    loaded: tuple[str, ...]
+    missing: tuple[str, ...]
+    unused: tuple[str, ...]
+    wrong_shape: dict[str, tuple[Shape, Shape]]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the file and the model match exactly."""
+        return not (self.missing or self.unused or self.wrong_shape)
+
+    def problems(self) -> str:
+        """Say what did not match."""
+        parts = [
+            f"{name} is {saved} in the file, but {own} in the model" for name, (saved, own) in self.wrong_shape.items()
+        ]
+        for names, verb in (self.missing, "the file lacks"), (self.unused, "the model lacks"):
+            if names:
+                more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+                parts.append(f"{verb} {', '.join(names[:8])}{more}")
+        return "; ".join(parts)
+
+    def require(self, path: PathLike, whole: bool) -> None:
+        """Raise if nothing matched or, with `whole`, if anything did not."""
+        if not self.is_whole and (whole or not self.loaded):
+            error = ShapeError if self.wrong_shape else DataError
+            raise error(f"{path} does not fit the model, and nothing was loaded: {self.problems()}")
+
+
+def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array]) -> LoadReport:
+    shared = [name for name in variables if name in arrays]
+    shapes = {name: (arrays[name].shape, variables[name].shape) for name in shared}
+    wrong = {name: pair for name, pair in shapes.items() if shapes_differ(*pair)}
+    return LoadReport(
+        tuple(name for name in shared if name not in wrong),
+        tuple(name for name in variables if name not in arrays),
+        tuple(name for name in arrays if name not in variables),
+        wrong,
+    )
+
+
+def arrays_to_save(variables: Mapping[str, Variable], path: PathLike) -> dict[str, Array]:
+    """Return the Variables' arrays, if they are fit to be saved."""
+    arrays = {}
+    for name, variable in variables.items():
+        if not is_known(variable.shape):
+            raise ShapeError(f"{path} was not written: {name} has no values, since its layer has never been called")
+        arrays[name] = np.asarray(variable)
+        if not np.isfinite(arrays[name]).all():
+            raise NonFiniteError(f"{path} was not written: {name} is not finite")
+    return arrays

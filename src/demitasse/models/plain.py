@@ -1,0 +1,43 @@
+"""Nets that are one chain of layers."""
+
+from demitasse import nn
+from demitasse.models.blocks import conv_bn, pooled_classifier
+
+
+def lenet(classes: int = 10) -> nn.Sequential:
+    """LeNet, for 28x28 pictures: two 5x5 convolutions, each with pooling, and two linear layers."""
+    return nn.Sequential(
+        nn.Conv2d(20, 5, init=nn.init.xavier_uniform),
+        nn.MaxPool2d(2),
+        nn.Conv2d(50, 5, init=nn.init.xavier_uniform),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(500),
+        nn.ReLU(),
+        nn.Linear(classes),
+    )
+
+
+def vgg(classes: int = 10, *, dropout: bool = True) -> nn.Sequential:
+    """VGG-16 with batch norm and dropout, for 32x32 pictures (Simonyan and Zisserman, 2015)."""
+
+    def drop(rate: float) -> nn.Module:
+        return nn.Dropout(rate if dropout else 0)
+
+    def block(width: int, rates: list[float]) -> nn.Module:
+        layers = [layer for rate in rates for layer in (*conv_bn(width, 3), drop(rate))]
+        return nn.Sequential(*layers, *conv_bn(width, 3), nn.MaxPool2d(2))
+
+    blocks = [block(64, [0.3]), block(128, [0.4]), *(block(width, [0.4, 0.4]) for width in (256, 512, 512))]
+    hidden = [drop(0.5), nn.Linear(512), nn.BatchNorm(), nn.ReLU(), drop(0.5), nn.Linear(512)]
+    return nn.Sequential(*blocks, nn.Flatten(), *hidden, nn.Linear(classes))
+
+
+def mobilenet(classes: int = 1000) -> nn.Sequential:
+    """MobileNet v1, for 224x224 pictures (Howard et al., 2017)."""
+    widths = [64, 128, 128, 256, 256, *[512] * 6, 1024, 1024]
+    blocks = [
+        nn.Sequential(*conv_bn(before, 3, 2 if 64 <= before < width else 1, groups=before), *conv_bn(width, 1))
+        for before, width in zip([32, *widths], widths, strict=False)
+    ]
+    return nn.Sequential(*conv_bn(32, 3, 2), *blocks, *pooled_classifier(classes))

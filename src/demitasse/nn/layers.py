@@ -1,0 +1,124 @@
+"""Layers without weights."""
+
+from demitasse import ops
+from demitasse.core.tensor import Tensor
+from demitasse.nn.module import Module, refuse_input
+from demitasse.ops.random import check_rate
+from demitasse.ops.window import Padding, Sizes, Window
+
+
+class ReLU(Module):
+    """max(x, 0)"""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.relu(x)
+
+
+class LeakyReLU(Module):
+    """x where x > 0, else slope * x."""
+
+    def __init__(self, slope: float = 0.01) -> None:
+        self.slope = slope
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.leaky_relu(x, self.slope)
+
+
+class ELU(Module):
+    """x where x > 0, else alpha * (exp(x) - 1)."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.elu(x, self.alpha)
+
+
+class SiLU(Module):
+    """x * sigmoid(x)"""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.silu(x)
+
+
+class Sigmoid(Module):
+    """1 / (1 + exp(-x))"""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.sigmoid(x)
+
+
+class Tanh(Module):
+    """The hyperbolic tangent."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.tanh(x)
+
+
+class Softmax(Module):
+    """Probabilities along an axis. Leave it out before `cross_entropy`, which takes logits."""
+
+    def __init__(self, axis: int = 1) -> None:
+        self.axis = axis
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.softmax(x, self.axis)
+
+
+class Dropout(Module):
+    """In training, sets each element to 0 with probability `rate`, and divides the others by 1 - rate."""
+
+    def __init__(self, rate: float = 0.5, *, seed: int | None = None) -> None:
+        self.rate = check_rate(rate)
+        self.stream = ops.RandomStream(seed)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.dropout(x, self.rate, self.stream) if self.training else x
+
+
+class Flatten(Module):
+    """Merges all axes but the batch, in row-major order."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.flatten(x, 1)
+
+
+class _Pool2d(Module):
+    def __init__(
+        self, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, ceil_mode: bool = False
+    ) -> None:
+        self.size, self.stride, self.padding = size, size if stride is None else stride, padding
+        self.ceil_mode = ceil_mode
+        Window.of(2, size, self.stride, padding)  # refuses bad options now
+
+    def _checked(self, x: Tensor) -> Tensor:
+        if x.ndim != 4:
+            raise refuse_input(x, "(batch, channels, height, width)")
+        return x
+
+
+class MaxPool2d(_Pool2d):
+    """The greatest in each window. See `ops.max_pool`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.max_pool(
+            self._checked(x), self.size, stride=self.stride, padding=self.padding, ceil_mode=self.ceil_mode
+        )
+
+
+class AvgPool2d(_Pool2d):
+    """The mean of each window, without its padding. See `ops.avg_pool`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.avg_pool(
+            self._checked(x), self.size, stride=self.stride, padding=self.padding, ceil_mode=self.ceil_mode
+        )
+
+
+class GlobalAvgPool(Module):
+    """The mean of each channel: (batch, channels, spatial...) becomes (batch, channels)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim < 3:
+            raise refuse_input(x, "(batch, channels, spatial...)")
+        return ops.mean(x, range(2, x.ndim))

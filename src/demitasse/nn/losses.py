@@ -1,0 +1,66 @@
+"""Losses. Each takes a model's output and the target, and gives their mean unless `reduction` is "sum" or "none"."""
+
+from demitasse import ops
+from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.spec import shapes_differ
+from demitasse.core.tensor import Tensor, TensorLike, tensor
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise ArgumentError(f"got reduction={reduction!r}, but needs 'mean', 'sum' or 'none'")
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _matched(name: str, output: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
+    """Broadcasting (n, 1) against (n,) would give a plausible, wrong loss."""
+    output, target = tensor(output), tensor(target)
+    if shapes_differ(output.shape, target.shape):
+        raise ShapeError(f"{name}: got a target of shape {target.shape}, but needs the output's, {output.shape}")
+    return output, tensor(target, output.dtype) if output.dtype.kind == "f" else target
+
+
+def cross_entropy(
+    logits: TensorLike,
+    labels: TensorLike,
+    *,
+    ignore_label: int | None = None,
+    smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """-log(softmax(logits)[label]), for logits of (batch, classes, ...) and integer labels of (batch, ...).
+
+    The mean leaves out places with `ignore_label`. `smoothing` spreads that share of each label over all classes.
+    """
+    if not 0 <= smoothing <= 1:
+        raise ArgumentError(f"cross_entropy: got smoothing={smoothing}, but needs a number from 0 to 1")
+    losses = ops.softmax_cross_entropy(logits, labels, ignore_label)
+    counted = 1 if ignore_label is None else ops.cast(ops.not_equal(labels, ignore_label), losses.dtype)
+    if smoothing:
+        losses = (1 - smoothing) * losses - smoothing * counted * ops.log_softmax(logits, 1).mean(1)
+    if ignore_label is not None and reduction == "mean":
+        return losses.sum() / ops.maximum(ops.sum(counted), 1)
+    return _reduced(losses, reduction)
+
+
+def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """The cross entropy of sigmoid(logits) against targets from 0 to 1."""
+    logits, targets = _matched("binary_cross_entropy", logits, targets)
+    return _reduced(ops.softplus(logits) - logits * targets, reduction)
+
+
+def mse_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """(output - target)^2"""
+    error = ops.subtract(*_matched("mse_loss", output, target))
+    return _reduced(error * error, reduction)
+
+
+def l1_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """|output - target|"""
+    return _reduced(abs(ops.subtract(*_matched("l1_loss", output, target))), reduction)
+
+
+def huber_loss(output: TensorLike, target: TensorLike, *, delta: float = 1.0, reduction: str = "mean") -> Tensor:
+    """Half the squared error up to `delta`, and linear beyond it."""
+    error = abs(ops.subtract(*_matched("huber_loss", output, target)))
+    return _reduced(ops.where(error <= delta, 0.5 * error * error, delta * (error - 0.5 * delta)), reduction)

@@ -1,0 +1,162 @@
+"""A Module is a function of tensors that owns its Variables and its layers."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from demitasse.core.context import changed, context, located
+from demitasse.core.errors import DemitasseError, ShapeError
+from demitasse.core.infer import infer
+from demitasse.core.observe import tap
+from demitasse.core.spec import Spec, as_dtype
+from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.trace import Watched
+from demitasse.core.variable import Variable
+from demitasse.nn.summary import Row, format_summary
+
+_M = TypeVar("_M", bound="Module")
+
+
+class _Calls(threading.local):
+    names: dict[int, str] | None = None  # of every layer under the outermost Module that is running
+    rows: list[Row] | None = None  # of the summary being made
+
+
+_calls = _Calls()
+
+
+class Module(Watched):
+    """Subclass it, keep layers and Variables in attributes (or in lists, tuples and dicts there), and write `forward`.
+
+    A layer's name is its path of attributes, such as `body.3`. Errors, weight files and `observe` use it.
+    """
+
+    _unwatched = frozenset({"training"})
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the Module itself, not this."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `forward`")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _calls.names is None:
+            _calls.names = {id(module): name for name, module in self.named_modules().items()}
+            try:
+                return self(*args, **kwargs)
+            finally:
+                _calls.names = None
+        self._watch()
+        name, kind = _calls.names.get(id(self), ""), type(self).__name__
+        with changed(layer=f"{name} ({kind})" if name else context.layer or kind):
+            y = self.forward(*(tensor(x) if isinstance(x, np.ndarray | Variable) else x for x in args), **kwargs)
+        if _calls.rows is not None:
+            variables = [item for _, item in self._members() if isinstance(item, Variable)]
+            if variables or not any(isinstance(item, Module) for _, item in self._members()):
+                _calls.rows.append(Row(name, kind, y.shape if isinstance(y, Tensor) else None, variables))
+        return tap(name, y) if name and isinstance(y, Tensor) else y
+
+    def _members(self) -> Iterator[tuple[str, "Module | Variable"]]:
+        for name, item in vars(self).items():
+            yield from _found(name, item)
+
+    def _walk(self) -> Iterator[tuple[str, "Module | Variable"]]:
+        """Everything in it, depth first. What is shared comes once, under its first name."""
+        seen: set[int] = set()
+        waiting: list[tuple[str, Module | Variable]] = [("", self)]
+        while waiting:
+            path, item = waiting.pop()
+            if id(item) not in seen:
+                seen.add(id(item))
+                yield path, item
+                if isinstance(item, Module):
+                    waiting += [(f"{path}.{name}" if path else name, part) for name, part in item._members()][::-1]
+
+    def named_modules(self) -> dict[str, "Module"]:
+        """Return this Module, under the name "", and all its layers."""
+        return {name: item for name, item in self._walk() if isinstance(item, Module)}
+
+    def named_variables(self) -> dict[str, Variable]:
+        """Return all its state: weights, statistics and random streams."""
+        return {name: item for name, item in self._walk() if isinstance(item, Variable)}
+
+    def parameters(self) -> list[Variable]:
+        """Return its trainable Variables."""
+        return [variable for variable in self.named_variables().values() if variable.trainable]
+
+    def train(self: _M, enabled: bool = True) -> _M:
+        """Switch dropout on, and let batch norm use and track each batch's statistics. A Module starts so."""
+        for module in self.named_modules().values():
+            module.training = enabled
+        return self
+
+    def eval(self: _M) -> _M:
+        """Switch dropout off, and let batch norm use its stored statistics."""
+        return self.train(False)
+
+    def freeze(self: _M) -> _M:
+        """Stop training its parameters. Batch norm goes on tracking statistics unless it is also in `eval` mode."""
+        for variable in self.parameters():
+            variable.trainable = False
+        return self
+
+    def astype(self: _M, dtype: Any) -> _M:
+        """Convert its floats to float32 or float64. Only float32 has fast kernels."""
+        for variable in self.named_variables().values():
+            if variable.dtype.kind == "f":
+                variable._convert(as_dtype(dtype))
+        return self
+
+    def build(self: _M, *inputs: Spec | Sequence[int | None]) -> _M:
+        """Make the parameters for inputs of these shapes, without computing anything."""
+        infer(self, *inputs)
+        return self
+
+    def summary(self, *inputs: Spec | Sequence[int | None]) -> None:
+        """Print each layer's name, output shape and parameter count, for inputs such as (None, 3, 32, 32)."""
+        rows: list[Row] = []
+        _calls.rows = rows
+        try:
+            self.build(*inputs)
+        finally:
+            _calls.rows = None
+        print(format_summary(rows, list(self.named_variables().values())))
+
+    def _fingerprint(self) -> Any:
+        return self.training, super()._fingerprint()
+
+    def __repr__(self) -> str:
+        layers = [f"{name}: {item!r}" for name, item in self._members() if isinstance(item, Module)]
+        if layers:
+            return "\n  ".join([f"{type(self).__name__}(", *(text.replace("\n", "\n  ") for text in layers)]) + "\n)"
+        shown = {name: item for name, item in vars(self).items() if name[0] != "_" and name != "training"}
+        options = (f"{name}={item.shape if isinstance(item, Variable) else item!r}" for name, item in shown.items())
+        return f"{type(self).__name__}({', '.join(options)})"
+
+
+def _found(name: str, item: Any) -> Iterator[tuple[str, Module | Variable]]:
+    if isinstance(item, Module | Variable):
+        yield name, item
+    elif isinstance(item, list | tuple | dict):
+        for key, part in item.items() if isinstance(item, dict) else enumerate(item):
+            yield from _found(f"{name}.{key}", part)
+    elif isinstance(wrapped := getattr(item, "__wrapped__", None), Module):  # a compiled layer
+        yield name, wrapped
+
+
+def refuse_input(x: Tensor, needed: str) -> DemitasseError:
+    return located(ShapeError(f"got an input of shape {x.shape}, but needs {needed}"), "forward")
+
+
+@contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Put a model in eval mode for the length of a block, and then each layer back as it was."""
+    modes = [(module, module.training) for module in model.named_modules().values()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training

@@ -1,0 +1,59 @@
+"""Checks on values. They raise at once when run eagerly; in a plan, before any Variable is assigned."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from demitasse.core.errors import NonFiniteError, RangeError
+from demitasse.core.op import Op
+from demitasse.core.spec import Array, Spec
+from demitasse.core.tensor import TensorLike
+from demitasse.ops.rules import require_integers
+
+
+class Check(Op):
+    """A fast kernel only finds out whether a check fails. The reference then says why."""
+
+    has_effect = True
+
+
+@dataclass(frozen=True)
+class CheckRange(Check):
+    limit: int
+    what: str
+    ignored: int | None = None
+
+    def shape(self, x: Spec) -> list[Spec]:
+        require_integers(x, f"a {self.what}")
+        return []
+
+    def reference(self, xp: Any, x: Array) -> list[Array]:
+        bad = (x < 0) | (x >= self.limit)
+        if self.ignored is not None:
+            bad &= x != self.ignored
+        if bad.any():
+            raise RangeError(f"got the {self.what} {int(x[bad][0])}, but needs one from 0 to {self.limit - 1}")
+        return []
+
+
+@dataclass(frozen=True)
+class CheckFinite(Check):
+    what: str
+
+    def shape(self, x: Spec) -> list[Spec]:
+        return []
+
+    def reference(self, xp: Any, x: Array) -> list[Array]:
+        bad = ~xp.isfinite(x)
+        if bad.any():
+            raise NonFiniteError(f"{self.what} holds {float(x[bad][0])}, but needs to be finite")
+        return []
+
+
+def check_range(x: TensorLike, limit: int, what: str = "index", ignore: int | None = None) -> None:
+    """Raise RangeError unless every element is from 0 to `limit - 1`, or is `ignore`."""
+    CheckRange(limit, what, ignore).apply(x)
+
+
+def check_finite(x: TensorLike, what: str = "the tensor") -> None:
+    """Raise NonFiniteError if an element is infinite or not a number."""
+    CheckFinite(what).apply(x)

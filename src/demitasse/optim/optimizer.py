@@ -1,0 +1,93 @@
+"""An optimizer is a learning rate and a chain of stages. The compiler fuses the chain into one pass a parameter."""
+
+import functools
+import math
+import numbers
+from collections.abc import Sequence
+
+import numpy as np
+
+from demitasse.core.context import record
+from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.spec import Array, int64
+from demitasse.core.tensor import TensorLike, tensor
+from demitasse.core.trace import Watched, feed
+from demitasse.core.variable import Variable
+from demitasse.ops.random import Increment
+from demitasse.optim.schedules import Schedule
+from demitasse.optim.stages import Stage, StepState
+
+
+class Optimizer(Watched):
+    """Subtracts from each parameter what the stages make of its gradient. One of them should be ScaleByRate.
+
+    `rate` is a number or a schedule. It is an input of the plan, so setting it costs nothing.
+    """
+
+    _unwatched = frozenset({"rate"})
+
+    def __init__(self, rate: float | Schedule, stages: Sequence[Stage]) -> None:
+        self.rate, self.stages = rate, tuple(stages)
+        if not all(isinstance(stage, Stage) for stage in self.stages):
+            raise ArgumentError(f"got the stages {stages!r}, but needs ones such as optim.ClipByGlobalNorm(1.0)")
+        if len(set(self._slot_names())) < len(self._slot_names()):
+            raise ArgumentError(f"the stages' slots are {', '.join(self._slot_names())}, but need different names")
+        self._steps = Variable(np.zeros((), int64))
+        self._slots = _Slots()
+        self._rate_at(0)
+
+    @property
+    def steps(self) -> int:
+        """The number of updates so far."""
+        return int(self._steps._stored())
+
+    @property
+    def current_rate(self) -> float:
+        """The rate that the next update will use."""
+        return float(self._rate_at(0))
+
+    def _rate_at(self, ahead: int) -> Array:
+        rate = self.rate(self.steps + ahead) if callable(self.rate) else self.rate
+        if not isinstance(rate, numbers.Real) or not 0 <= float(rate) < math.inf:
+            raise ArgumentError(f"got the learning rate {rate!r}, but needs a number of at least 0, or a schedule")
+        return np.array(rate, np.float64)
+
+    def _slot_names(self) -> list[str]:
+        return [name for stage in self.stages for name in stage.slots]
+
+    def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
+        """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""
+        self._watch()
+        if len(parameters) != len(gradients):
+            raise ArgumentError(
+                f"got {len(gradients)} gradients, but needs one for each of {len(parameters)} parameters"
+            )
+        pairs = [
+            (w, tensor(g, w.dtype)) for w, g in zip(parameters, gradients, strict=True) if g is not None and w.trainable
+        ]
+        for w, g in pairs:
+            if g.shape != w.shape:
+                raise ShapeError(f"got a gradient of shape {g.shape}, but its parameter has {w.shape}")
+        moved, updates = [w for w, _ in pairs], [g for _, g in pairs]
+        # The rate comes in float32 wherever that will do, since only float32 has fast kernels.
+        dtype = np.result_type(np.float32, *(w.dtype for w in moved))
+        with record(False):
+            rate, number = feed(lambda ahead: self._rate_at(ahead).astype(dtype), self), Increment()(self._steps)
+            for stage in self.stages if moved else ():
+                updates = stage(updates, moved, StepState(rate, number, functools.partial(self._slots.of, stage.slots)))
+            for w, update in zip(moved, updates, strict=True):
+                w.assign(w - update)
+            self._steps.assign(number)
+
+
+class _Slots:
+    """An optimizer's state for each parameter, made when it is first needed."""
+
+    def __init__(self) -> None:
+        self.variables: dict[tuple[str, Variable], Variable] = {}
+
+    def of(self, names: Sequence[str], parameter: Variable) -> list[Variable]:
+        for name in names:
+            if (name, parameter) not in self.variables:
+                self.variables[name, parameter] = Variable(np.zeros(*parameter.spec), trainable=False)
+        return [self.variables[name, parameter] for name in names]

@@ -1,0 +1,165 @@
+"""The stages that an optimizer is a chain of. Each turns the updates so far, at first the gradients, into new ones.
+
+In the formulas, g is the update that arrives and w the parameter. Slots start at 0.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from demitasse import ops
+from demitasse.core.errors import ArgumentError
+from demitasse.core.tensor import Tensor
+from demitasse.core.variable import Variable
+
+
+@dataclass(frozen=True)
+class StepState:
+    """What a stage knows of the step: its rate, its number from 1, and the stage's own slots for a parameter."""
+
+    rate: Tensor
+    number: Tensor
+    slots: Callable[[Variable], list[Variable]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Subclass it, name the `slots` that each parameter needs, and write `update`, or `__call__` to see all at once."""
+
+    slots: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            is_share = name in ("momentum", "rho", "beta1", "beta2")
+            if (
+                not isinstance(value, bool)
+                and isinstance(value, int | float)
+                and not 0 <= value < (1 if is_share else 1e39)
+            ):
+                needed = "a number from 0 up to, but not including, 1" if is_share else "a number of at least 0"
+                raise ArgumentError(f"{type(self).__name__} got {name}={value}, but needs {needed}")
+
+    def __call__(self, updates: Sequence[Tensor], parameters: Sequence[Variable], step: StepState) -> list[Tensor]:
+        return [self.update(g, w, step) for g, w in zip(updates, parameters, strict=True)]
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        """Return one parameter's new update."""
+        raise NotImplementedError
+
+
+def _average(slot: Variable, value: Tensor, keep: float) -> Tensor:
+    average = keep * slot + (1 - keep) * value
+    slot.assign(average)
+    return average
+
+
+@dataclass(frozen=True)
+class ClipByValue(Stage):
+    """Limits each element to +-limit."""
+
+    limit: float
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return ops.clip(g, -self.limit, self.limit)
+
+
+@dataclass(frozen=True)
+class ClipByGlobalNorm(Stage):
+    """Scales all updates alike, so that their joint L2 norm is at most `limit`."""
+
+    limit: float
+
+    def __call__(self, updates: Sequence[Tensor], parameters: Sequence[Variable], step: StepState) -> list[Tensor]:
+        norm = ops.sqrt(sum((g * g).sum() for g in updates))
+        factor = ops.where(norm > self.limit, self.limit / norm, 1)
+        return [g * factor for g in updates]
+
+
+@dataclass(frozen=True)
+class WeightDecay(Stage):
+    """g + decay w"""
+
+    decay: float
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return g + self.decay * w
+
+
+@dataclass(frozen=True)
+class ScaleByRate(Stage):
+    """rate g"""
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return g * step.rate.astype(g.dtype)
+
+
+@dataclass(frozen=True)
+class Momentum(Stage):
+    """v = momentum v + g. Gives v, or with `nesterov` g + momentum v."""
+
+    momentum: float
+    nesterov: bool = False
+    slots = ("velocity",)
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        (slot,) = step.slots(w)
+        velocity = self.momentum * slot + g
+        slot.assign(velocity)
+        return self.momentum * velocity + g if self.nesterov else velocity
+
+
+@dataclass(frozen=True)
+class ScaleByAdaGrad(Stage):
+    """s += g^2. Gives g / (sqrt(s) + epsilon)."""
+
+    epsilon: float = 1e-10
+    slots = ("squares",)
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        (slot,) = step.slots(w)
+        squares = g * g + slot
+        slot.assign(squares)
+        return g / (ops.sqrt(squares) + self.epsilon)
+
+
+@dataclass(frozen=True)
+class ScaleByRMS(Stage):
+    """s = rho s + (1 - rho) g^2. Gives g / (sqrt(s) + epsilon)."""
+
+    rho: float = 0.99
+    epsilon: float = 1e-8
+    slots = ("mean_square",)
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return g / (ops.sqrt(_average(step.slots(w)[0], g * g, self.rho)) + self.epsilon)
+
+
+@dataclass(frozen=True)
+class ScaleByAdaDelta(Stage):
+    """s averages g^2, and d averages the squares of the result, g sqrt((d + epsilon) / (s + epsilon))."""
+
+    rho: float = 0.9
+    epsilon: float = 1e-6
+    slots = ("gradient_square", "update_square")
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        gradients, updates = step.slots(w)
+        result = g * ops.sqrt((updates + self.epsilon) / (_average(gradients, g * g, self.rho) + self.epsilon))
+        _average(updates, result * result, self.rho)
+        return result
+
+
+@dataclass(frozen=True)
+class ScaleByAdam(Stage):
+    """m and v average g and g^2, and are divided by 1 - beta^t for their start at 0. Gives m / (sqrt(v) + epsilon)."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    slots = ("first_moment", "second_moment")
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        (first, second), t = step.slots(w), step.number.astype(g.dtype)
+        m = _average(first, g, self.beta1) * (1 / (1 - self.beta1**t))
+        v = _average(second, g * g, self.beta2) * (1 / (1 - self.beta2**t))
+        return m / (ops.sqrt(v) + self.epsilon)

@@ -1,0 +1,62 @@
+"""A checkpoint is every Variable of a model and its optimizer, and the place in the data."""
+
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from demitasse.core.errors import DataError
+from demitasse.io.matching import arrays_to_save, match
+from demitasse.io.tensor_files import PathLike, read_tensors, write_tensors
+from demitasse.nn.module import Module
+from demitasse.optim.optimizer import Optimizer
+
+
+@dataclass
+class Position:
+    """How far training has come: the last batch consumed, not the last one read ahead."""
+
+    epoch: int = 0  # finished
+    batch: int = 0  # of the next epoch
+    loss_sum: float = 0.0  # over those batches' samples
+    samples: int = 0
+    batches: int | None = None  # in an epoch, and ...
+    seeds: list[int] = field(default_factory=list)  # ... the random stages' seeds, of the data trained on
+
+
+def save(path: PathLike, model: Module, optimizer: Optimizer, position: Position) -> None:
+    own = model.named_variables()
+    names = {variable: name for name, variable in own.items()}
+    variables = {f"model/{name}": variable for name, variable in own.items()}
+    for (slot, parameter), variable in optimizer._slots.variables.items():
+        if parameter not in names:
+            raise DataError(f"{path} was not written: {parameter!r} is trained, but is not an attribute of the model")
+        variables[f"optimizer/{slot}/{names[parameter]}"] = variable
+    state = {"position": asdict(position), "steps": optimizer.steps, "slots": optimizer._slot_names()}
+    write_tensors(path, "checkpoint", arrays_to_save(variables, path), state)
+
+
+def load(path: PathLike, model: Module, optimizer: Optimizer) -> Position:
+    file = read_tensors(path)
+    if file.kind != "checkpoint":
+        raise DataError(f"{path} holds only weights, but resuming needs a checkpoint; `nn.load_weights` takes it")
+    try:
+        position, steps, slots = Position(**file.state["position"]), int(file.state["steps"]), file.state["slots"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is damaged: its training state cannot be read ({error})") from None
+    if slots != optimizer._slot_names():
+        raise DataError(f"{path} is of an optimizer with the slots {slots}, but this one has {optimizer._slot_names()}")
+    variables, weights = model.named_variables(), file.part("model")
+    match(variables, weights).require(path, whole=True)
+    saved = {(slot, name): array for slot in slots for name, array in file.part(f"optimizer/{slot}").items()}
+    for (slot, name), array in saved.items():
+        if name not in weights or array.shape != weights[name].shape:
+            raise DataError(f"{path} is damaged: the {slot} of {name} fits no parameter")
+
+    for name, variable in variables.items():
+        variable.assign(weights[name])
+    for variable in optimizer._slots.variables.values():  # plans hold these, so they are reset, not replaced
+        variable.assign(np.zeros(*variable.spec))
+    for (slot, name), array in saved.items():
+        optimizer._slots.of([slot], variables[name])[0].assign(array)
+    optimizer._steps.assign(steps)
+    return position

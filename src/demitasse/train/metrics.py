@@ -1,0 +1,40 @@
+"""A metric takes a batch's output and target as NumPy arrays, and gives its mean over the batch."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from demitasse.core.errors import ShapeError
+from demitasse.core.spec import Array
+
+Metric = Callable[[Array, Array], float]
+MANY_CLASSES = 20  # from here on, top-5 accuracy is reported too
+
+
+def accuracy(scores: Array, labels: Array, k: int = 1) -> float:
+    """The share of labels that are among the `k` highest scores along axis 1. In a tie, the lower class ranks first.
+
+    Labels that name no class, such as ignored ones, are left out.
+    """
+    scores, labels = np.asarray(scores), np.asarray(labels)
+    if not classifies(scores, labels):
+        raise ShapeError(
+            f"accuracy got scores of {scores.shape} and labels of {labels.shape} ({labels.dtype}), "
+            "but needs (batch, classes, ...) and integers of (batch, ...)"
+        )
+    counted = (labels >= 0) & (labels < scores.shape[1])
+    scores, labels = np.moveaxis(scores, 1, -1)[counted], labels[counted][:, None]
+    own = np.take_along_axis(scores, labels, 1)
+    ahead = ~(scores <= own) | ((scores == own) & (np.arange(scores.shape[1]) < labels))
+    return float(np.mean(ahead.sum(1) < k)) if labels.size else 0.0
+
+
+def classifies(scores: Array, labels: Array) -> bool:
+    return bool(labels.dtype.kind in "iu" and scores.ndim > 1 and labels.shape == scores.shape[:1] + scores.shape[2:])
+
+
+def default_metrics(scores: Array, labels: Array) -> dict[str, Metric]:
+    if not classifies(scores, labels):
+        return {}
+    top5: dict[str, Metric] = {"top5": lambda scores, labels: accuracy(scores, labels, 5)}
+    return {"accuracy": accuracy, **(top5 if scores.shape[1] >= MANY_CLASSES else {})}

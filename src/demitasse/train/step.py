@@ -1,0 +1,118 @@
+"""The training step that every front end shares: accumulate, reduce, apply."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from demitasse import ops
+from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.plan import Plan
+from demitasse.core.context import changed, record
+from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.tape import pull_back, trainable_variables
+from demitasse.core.tensor import Tensor
+from demitasse.core.variable import Variable
+from demitasse.optim.optimizer import Optimizer
+
+
+class Step:
+    """Trains every trainable Variable that an objective depends on.
+
+    `objective(*batch)` returns the loss, or a tuple that starts with it. Calling the Step runs all three parts as one
+    plan, and returns that result. A label out of range, or a loss or gradient that is not finite, raises before
+    anything changes, batch-norm statistics included.
+
+    `reduce`, if given, maps the list of gradients to a new one between the other two parts, as ranks do to combine
+    theirs. It is traced, so plain Python in it belongs in `ops.python_call`.
+    """
+
+    def __init__(
+        self,
+        objective: Callable[..., Any],
+        optimizer: Optimizer,
+        *,
+        reduce: Callable[[list[Tensor]], list[Tensor]] | None = None,
+    ) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise ArgumentError(f"got the optimizer {optimizer!r}, but needs one such as optim.SGD(0.1)")
+        self._objective, self._optimizer, self._reduce = objective, optimizer, reduce
+        self._sums: dict[Variable, Variable] = {}
+        self._pending = 0  # batches accumulated
+        self._whole = Compiled(self._run_whole, warn=False)
+        self._accumulate = Compiled(self._run_accumulate, warn=False)
+        self._apply = Compiled(self._run_apply, warn=False)
+
+    @property
+    def gradients(self) -> dict[Variable, Variable]:
+        """Each parameter's sum of gradients since the last `apply`. They may be read and assigned before the next."""
+        return dict(self._sums)
+
+    @property
+    def plan(self) -> Plan | None:
+        """The plan of the latest whole step, or None if it ran eagerly."""
+        return self._whole.plan
+
+    def __call__(self, *batch: Any) -> Any:
+        if not self._pending:
+            with record(False):
+                return self._whole(*batch)
+        result = self.accumulate(*batch)
+        self.apply()
+        return result
+
+    def accumulate(self, *batch: Any) -> Any:
+        """Run forward and backward, and add to `gradients`."""
+        with record(False):
+            result = self._accumulate(*batch)
+        self._pending += 1
+        return result
+
+    def apply(self) -> None:
+        """Reduce the mean of the accumulated gradients, update the parameters with it, and clear `gradients`."""
+        if not self._pending:
+            raise ArgumentError("apply got no gradients: call `accumulate` first")
+        with record(False):
+            self._apply(np.array(self._pending), tuple(self._sums), tuple(w.trainable for w in self._sums))
+        self._pending = 0
+
+    def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Tensor]]:
+        with record():
+            result = self._objective(*batch)
+        loss = result[0] if isinstance(result, tuple) else result
+        if not isinstance(loss, Tensor) or loss.size != 1:
+            found = f"the shape {loss.shape}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
+            raise ShapeError(f"the loss has {found}, but needs to be a tensor of one number")
+        ops.check_finite(loss, "the loss")
+        layers = trainable_variables(loss)
+        found_gradients = zip(layers, pull_back([loss], [np.ones(loss.shape)], list(layers)), strict=True)
+        gradients = {w: g for w, g in found_gradients if g is not None}
+        if not gradients:
+            raise ArgumentError("the loss has no gradient for any trainable parameter, so nothing would be learnt")
+        for w, g in gradients.items():
+            with changed(layer=layers[w]):
+                ops.check_finite(g, "a gradient")
+        return result, gradients
+
+    def _update(self, gradients: dict[Variable, Tensor]) -> None:
+        values = list(gradients.values())
+        self._optimizer.update(list(gradients), self._reduce(values) if self._reduce else values)
+
+    def _run_whole(self, *batch: Any) -> Any:
+        result, gradients = self._differentiate(*batch)
+        self._update(gradients)
+        return result
+
+    def _run_accumulate(self, *batch: Any) -> Any:
+        result, gradients = self._differentiate(*batch)
+        for w, g in gradients.items():
+            if w not in self._sums:
+                self._sums[w] = Variable(np.zeros(*w.spec), trainable=False)
+            self._sums[w].assign(self._sums[w] + g)
+        return result
+
+    def _run_apply(self, count: Tensor, parameters: tuple[Variable, ...], trainable: tuple[bool, ...]) -> None:
+        """The last two arguments are there to key the plan."""
+        self._update({w: self._sums[w] / count for w, moves in zip(parameters, trainable, strict=True) if moves})
+        for w in parameters:
+            self._sums[w].assign(ops.zeros(*w.spec))
