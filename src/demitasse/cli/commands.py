@@ -1,0 +1,104 @@
+"""The commands and their flags."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import demitasse
+from demitasse.cli import predicting, starting, training
+from demitasse.cli.nets import BUILT_IN
+from demitasse.cli.run_folder import RunFolder
+from demitasse.cli.sources import DATA_SETS
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("demitasse", demitasse.__version__)
+        raise typer.Exit
+
+
+def _set_threads(count: int | None) -> None:
+    if count is not None:
+        demitasse.set_threads(count)
+
+
+def _positive(rate: float | None) -> float | None:
+    if rate is not None and not 0 < rate < math.inf:
+        raise typer.BadParameter(f"{rate} is not a number above 0.")
+    return rate
+
+
+Threads = Annotated[int | None, Option(metavar="N", help="Threads to use. Default: one for each core.")]
+
+
+@app.callback()
+def _demitasse(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train convolutional nets on pictures, and use them."""
+
+
+@app.command()
+def train(
+    model: Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:FUNCTION.")] = None,
+    data: Annotated[
+        str | None,
+        Option(metavar="NAME|PATH", help=f"{', '.join(DATA_SETS)}, a folder of class folders, or a list file."),
+    ] = None,
+    test_data: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="Default: the data's test split, or else a held-out part.")
+    ] = None,
+    root: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where a list file's names start. Default: the list's folder.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where the run is kept.")] = Path("run"),
+    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data. Default: 10.")] = None,
+    rate: Annotated[
+        float | None, Option(callback=_positive, metavar="R", help="AdamW's highest learning rate. Default: fitted.")
+    ] = None,
+    batch: Annotated[int | None, Option(min=1, metavar="N", help="Pictures in a step. Default: fitted.")] = None,
+    size: Annotated[
+        int | None, Option(min=1, max=4096, metavar="N", help="A picture's side in pixels. Default: the model's own.")
+    ] = None,
+    flip: Annotated[
+        bool | None,
+        Option("--flip/--no-flip", help="Mirror training pictures. Default: only in named sets other than mnist."),
+    ] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Fixes every random choice. Default: 0.")] = None,
+    threads: Threads = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its options.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Train a model to classify pictures.
+
+    For example: demitasse train --model lenet --data sample
+    """
+    if resume and overwrite:
+        raise typer.BadParameter("--resume keeps the run and --overwrite replaces it; give only one.")
+    _set_threads(threads)
+    request = starting.Request(model, data, test_data, root, epochs, rate, batch, size, flip, seed)
+    folder = RunFolder(out.expanduser())
+    job = starting.resumed(request, folder) if resume else starting.fresh(request, folder, overwrite)
+    raise typer.Exit(training.train(job))
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `demitasse train` wrote.")],
+    pictures: Annotated[list[str], Argument(metavar="PICTURE...", help="Picture files.")],
+    top: Annotated[int, Option(min=1, metavar="N", help="Classes to show for each picture.")] = 3,
+    threads: Threads = None,
+) -> None:
+    """Name the likeliest classes of pictures.
+
+    For example: demitasse predict run photo.jpg
+    """
+    _set_threads(threads)
+    raise typer.Exit(predicting.predict(RunFolder(run.expanduser()), pictures, top))

@@ -1,0 +1,116 @@
+"""What `--model` names: a built-in model, or a function in the user's file."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from demitasse import models, nn
+from demitasse.core.errors import ArgumentError, DataError, DemitasseError, MissingFileError, ShapeError
+from demitasse.core.tensor import Tensor
+from demitasse.nn.module import evaluating
+
+
+class BuiltIn(NamedTuple):
+    make: Callable[[int], nn.Module]
+    size: int
+    rate: float  # the highest learning rate, at a batch of 128
+
+
+BUILT_IN = {
+    "lenet": BuiltIn(models.lenet, 28, 3e-3),
+    "vgg": BuiltIn(models.vgg, 32, 1e-3),
+    "resnet32": BuiltIn(models.resnet32, 32, 6e-3),
+    "resnet18": BuiltIn(models.resnet18, 224, 2e-3),
+    "resnet50": BuiltIn(models.resnet50, 224, 1e-3),
+    "mobilenet": BuiltIn(models.mobilenet, 224, 3e-3),
+}
+
+
+@dataclass(frozen=True)
+class Net:
+    """The way to make a model: the name of a built-in one or, with a `file`, that of a function there."""
+
+    name: str
+    file: Path | None = None
+    source: bytes = b""  # read once, so that a run's copy is the code that ran
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.name}" if self.file else self.name
+
+    @classmethod
+    def named(cls, text: str) -> "Net":
+        if text in BUILT_IN:
+            return cls(text)
+        file, _, name = text.rpartition(":")
+        if not file or not name.isidentifier():
+            raise ArgumentError(f"the model is '{text}', but needs to be {', '.join(BUILT_IN)}, or FILE.py:FUNCTION")
+        path = Path(file).expanduser()
+        try:
+            return cls(name, path, path.read_bytes())
+        except OSError as error:
+            raise MissingFileError(f"cannot read the model's file {path}: {error.strerror}") from None
+
+    @property
+    def built_in(self) -> BuiltIn | None:
+        return None if self.file else BUILT_IN[self.name]
+
+    def make(self, classes: int, shape: tuple[int, int, int]) -> nn.Module:
+        """Return a new model, which is known to turn pictures of this shape into a score for each class."""
+        with self._blamed():
+            model = self.built_in.make(classes) if self.built_in else _called(self._function(), classes)
+            if not isinstance(model, nn.Module):
+                raise ArgumentError(f"it returned {type(model).__name__}, but needs to return an nn.Module")
+            try:
+                with evaluating(model):
+                    scores = model(np.zeros((2, *shape), np.float32))
+            except ShapeError as error:
+                raise ShapeError(f"pictures of shape {shape} do not fit it; try another --size\n  {error}") from None
+            found = scores.shape if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+            if found != (2, classes):
+                raise ShapeError(
+                    f"its output for 2 pictures is {found}, but {classes} classes need {(2, classes)}; "
+                    "a function with the parameter `classes` is given their number"
+                )
+        return model
+
+    def _function(self) -> Callable[..., object]:
+        module = ModuleType("demitasse_user_model")
+        module.__file__ = str(self.file)
+        sys.modules[module.__name__] = module  # dataclasses look for their module there
+        exec(compile(self.source, module.__file__, "exec"), vars(module))
+        function: object = getattr(module, self.name, None)
+        if not callable(function) or isinstance(function, nn.Module):
+            raise ArgumentError(f"the file needs a function `{self.name}` that returns the model")
+        return function
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """Put the model's name, and the line of the user's file, before an error."""
+        try:
+            yield
+        except Exception as error:
+            ours = isinstance(error, DemitasseError)
+            if not (ours or self.file):
+                raise
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(self.file)]
+            problem = error if ours else f"{type(error).__name__}: {error}"
+            raise DataError(f"the model {self}{''.join(lines[-1:])}: {problem}") from error
+
+
+def _called(function: Callable[..., object], classes: int) -> object:
+    """A parameter such as `width=32` keeps its default: only a required one, or one so named, is the class count."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        required = parameter.default is parameter.empty
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or not (required or "classes" in name):
+            continue
+        return function(classes) if parameter.kind is parameter.POSITIONAL_ONLY else function(**{name: classes})
+    return function()

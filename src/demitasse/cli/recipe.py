@@ -1,0 +1,70 @@
+"""How a run trains: the defaults that are fitted to it, its augmentation and its optimizer."""
+
+import math
+from dataclasses import dataclass
+
+from demitasse import optim
+from demitasse.cli.nets import Net
+from demitasse.cli.preprocessing import LARGE, Preprocessing
+from demitasse.data import Pipeline
+
+EPOCHS = 10
+LONG_RUN = 20  # epochs; a shorter run does not overfit enough to repay strong augmentation
+OWN_MODEL_RATE = 3e-3
+WEIGHT_DECAY = 0.05
+WARMUP_SHARE = 1 / 6
+MOST_WARMUP_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A run's options, with every default filled in."""
+
+    data: str
+    test_data: str | None
+    root: str | None
+    epochs: int
+    rate: float
+    batch: int
+    flip: bool
+    seed: int
+
+    def batches(self, pictures: Pipeline, preprocessing: Preprocessing) -> Pipeline:
+        """The training pictures, shuffled and augmented."""
+        size, long = preprocessing.size, self.epochs >= LONG_RUN
+        pictures = pictures.shuffle(self.seed)
+        if preprocessing.short_side:
+            pictures = pictures.random_resized_crop(size, area=(0.08 if long else 0.5, 1), seed=self.seed)
+        else:
+            pictures = preprocessing.squared(pictures)
+            if long:
+                pictures = pictures.random_crop(size, padding=size // 8, seed=self.seed)
+        if self.flip:
+            pictures = pictures.random_flip(self.seed)
+        batch = min(self.batch, len(pictures))
+        # A small last batch makes a noisy step, and one of a single picture has no variance for batch norm.
+        drop_last = len(pictures) % batch <= batch // 2
+        return preprocessing.normalized(pictures).batch(batch, drop_last).prefetch()
+
+    def optimizer(self, steps_per_epoch: int) -> optim.Optimizer:
+        """AdamW, since it needs far less tuning than SGD across models and in runs of few steps."""
+        steps = self.epochs * steps_per_epoch
+        warmup_steps = min(math.ceil(steps * WARMUP_SHARE), MOST_WARMUP_STEPS)
+        schedule = optim.warmup(optim.polynomial_decay(self.rate, steps), warmup_steps)
+        return optim.AdamW(schedule, weight_decay=WEIGHT_DECAY)
+
+
+def fitted_size(net: Net, typical_side: int) -> int:
+    return net.built_in.size if net.built_in else min(typical_side, 224)
+
+
+def fitted_batch(pictures: int, size: int) -> int:
+    """A power of two that leaves an epoch 50 steps or more, as far as batch norm and memory allow."""
+    batch = 1 << int(math.log2(max(pictures / 50, 16)))
+    return min(batch, 32 if size >= LARGE else 128, pictures)
+
+
+def fitted_rate(net: Net, batch: int) -> float:
+    """Adam's rate goes with the root of the batch size (Malladi et al., 2022)."""
+    rate = net.built_in.rate if net.built_in else OWN_MODEL_RATE
+    return float(f"{rate * math.sqrt(min(batch, 512) / 128):.2g}")
