@@ -46,3 +46,12 @@ def located(error: DemitasseError, what: str, layer: str | None = None) -> Demit
     """Return the error with the layer, or failing that `what`, before its message."""
     layer = context.layer if layer is None else layer
     return type(error)(f"{f'layer {layer}' if layer else what}: {error}")
+
+
+@contextmanager
+def locating(what: str) -> Iterator[None]:
+    """Raise the block's errors `located`."""
+    try:
+        yield
+    except DemitasseError as error:
+        raise located(error, what) from None

@@ -24,6 +24,8 @@ def observe(*names: str) -> Iterator[dict[str, Tensor]]:
 
     In a compiled function this adds a store, and changes no arithmetic.
     """
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"observe got {names}, but needs names one by one, such as '0' or 'body.3'")
     observer = Observer(frozenset(names))
     with changed(observers=(*context.observers, observer)):
         yield observer

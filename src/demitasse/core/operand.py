@@ -1,12 +1,13 @@
 """The operators and methods that Tensors and Variables share. Each stands for a function in `ops`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from demitasse.core.errors import ShapeError
-from demitasse.core.spec import Array, DType, Shape, Spec
+from demitasse.core import tree
+from demitasse.core.errors import DTypeError, ShapeError
+from demitasse.core.spec import UNKNOWN, Array, DType, Shape, Spec
 
 if TYPE_CHECKING:
     from demitasse.core.tensor import Tensor
@@ -83,6 +84,12 @@ class Operand:
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        # Otherwise `np.sum` and its like would call our methods, with options that those lack.
+        operands, structure = tree.flatten((args, kwargs), lambda item: isinstance(item, Operand))
+        args, kwargs = tree.unflatten(structure, map(np.asarray, operands))
+        return function(*args, **kwargs) if operands else NotImplemented
+
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         # Consumers may ignore DLPack's read-only flag, so memory is shared only when they insist.
         array = self.__array__() if copy is False else self.numpy()
@@ -105,8 +112,13 @@ class Operand:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("a tensor with no axes has no length")
+            raise DTypeError("a tensor with no axes has no length")
+        if self.shape[0] is UNKNOWN:
+            raise ShapeError(f"got the shape {self.shape}, but `len` needs a known size; use `shape[0]`")
         return self.shape[0]
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise DTypeError("elements cannot be set: make a new tensor with `ops.where`, or use a Variable's `assign`")
 
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[index] for index in range(len(self)))

@@ -1,12 +1,12 @@
 """What is known of a tensor without its values: its shape and type."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from demitasse.core.errors import DTypeError
+from demitasse.core.errors import ArgumentError, DTypeError
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -65,19 +65,28 @@ class Spec(NamedTuple):
         return math.prod(self.shape)
 
 
-def as_shape(sizes: Iterable[int | None]) -> Shape:
+def is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def as_shape(sizes: Sequence[int | None]) -> Shape:
     """Return plain integers, with UNKNOWN for None."""
-    return tuple(UNKNOWN if size is None or size is UNKNOWN else size.__index__() for size in sizes)
+    if not isinstance(sizes, Sequence) or not all(size is None or (is_whole(size) and not size < 0) for size in sizes):
+        found = f"a {type(sizes).__name__}" if hasattr(sizes, "shape") else repr(sizes)
+        raise ArgumentError(f"got {found}, but needs a shape, such as (8, 3), with None for an unknown size")
+    return tuple(UNKNOWN if size is None or size is UNKNOWN else int(size) for size in sizes)
 
 
 def as_dtype(dtype: Any) -> DType:
     """Return one of our five types, given in any way that NumPy takes."""
     try:
         found: DType | None = None if dtype is None else np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError):
         found = None
     if found is None or found not in DTYPES:
-        raise DTypeError(f"got the type {found or dtype}, but needs float32, float64, int32, int64 or bool")
+        raise DTypeError(
+            f"got the type {dtype if found is None else found}, but needs float32, float64, int32, int64 or bool"
+        )
     return found
 
 

@@ -53,7 +53,7 @@ def vjp(
     The outputs must have been computed under `record()`. `wrt` may hold intermediate tensors. The call can be
     repeated, and under `record()` it can be differentiated in its turn.
     """
-    if any(isinstance(argument, Operand) for argument in (outputs, seeds, wrt)) or len(outputs) != len(seeds):
+    if not all(isinstance(argument, Sequence) for argument in (outputs, seeds, wrt)) or len(outputs) != len(seeds):
         raise ArgumentError("vjp needs three lists: the outputs, a seed for each, and what to differentiate for")
     for x in (*outputs, *wrt):
         if not isinstance(x, Operand) or x.dtype.kind != "f":
@@ -104,6 +104,8 @@ def value_and_grad(function: Callable[..., Any], wrt: Any = 0) -> Callable[..., 
     The result is one number, or a tuple that starts with it. `wrt` is the position of an argument, a Variable, or a
     list, tuple or dict of those, and the gradient has the same form. Where nothing depends on one, it is zeros.
     """
+    if not callable(function):
+        raise ArgumentError(f"grad got a {type(function).__name__}, but needs the function that computes it")
     targets, structure = tree.flatten(wrt, lambda item: not isinstance(item, tuple | list | dict))
 
     @functools.wraps(function, updated=())
@@ -116,7 +118,10 @@ def value_and_grad(function: Callable[..., Any], wrt: Any = 0) -> Callable[..., 
                 elif not isinstance(target, Variable):
                     raise ArgumentError(f"wrt holds {target!r}, but needs Variables or positions below {len(args)}")
             result = function(*arguments, **kwargs)
-            output = Identity()(result[0] if isinstance(result, tuple) else result)
+            output = result[0] if isinstance(result, tuple) and result else result
+            if not isinstance(output, Operand):  # its gradient would be a plausible zero
+                raise DTypeError(f"grad got a result of type {type(output).__name__}, but needs a tensor made by ops")
+            output = Identity()(output)
         if output.size != 1:
             raise ShapeError(f"grad got a result of shape {output.shape}, but needs one number; use `vjp` for more")
         inputs = [arguments[target] if isinstance(target, int) else target for target in targets]

@@ -59,6 +59,9 @@ class Tensor(Operand):
             raise ArgumentError(ESCAPED)
         return self._value.array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tensor, (self.numpy(),)  # a copy leaves the tape behind
+
     def __repr__(self) -> str:
         if self._value.array is None:
             return f"Tensor(shape={self.shape}, dtype={self.dtype})"
@@ -89,9 +92,19 @@ def tensor(data: TensorLike, dtype: Any = None) -> Tensor:
     """Return a tensor with a copy of `data`. Arrays keep their type, and Python's floats become float32."""
     if isinstance(data, Operand):
         return data._read() if dtype is None else data.astype(dtype)
+    if _holds_operands(data):  # reading their values would cut off their gradients
+        raise DTypeError(f"got a {type(data).__name__} of tensors, but needs one tensor; join them with `ops.stack`")
     return Tensor(Value.of(as_array(data, dtype), literal=isinstance(data, int | float)))
+
+
+def _holds_operands(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(isinstance(item, Operand) or _holds_operands(item) for item in data)
 
 
 def from_dlpack(source: Any) -> Tensor:
     """Return a tensor that shares the memory of another library's array, which must not change from then on."""
-    return Tensor(Value.of(as_array(np.from_dlpack(source), copy=None)))
+    try:
+        array = np.from_dlpack(source)
+    except (AttributeError, BufferError, RuntimeError) as error:
+        raise DTypeError(f"from_dlpack got a {type(source).__name__} that it cannot share: {error}") from None
+    return Tensor(Value.of(as_array(array, copy=None)))

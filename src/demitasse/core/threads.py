@@ -35,7 +35,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # cgroup v2, then v1
         try:
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-        except OSError:
+        except (OSError, ValueError):
             continue
         if quota.isdecimal():  # no limit is "max" or -1
             return max(1, min(cores, math.ceil(int(quota) / int(period))))

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -39,12 +39,12 @@ class Variable(Operand):
     def __init__(self, value: TensorLike, *, trainable: bool | None = None) -> None:
         """By default, it is trainable if it holds floats."""
         array = as_array(value, copy=None)
-        if trainable and array.dtype.kind != "f":
-            raise DTypeError(f"a trainable Variable got {array.dtype}, but needs floats")
         self._start(Spec(array.shape, array.dtype), array.dtype.kind == "f" if trainable is None else trainable)
         self._store(array)
 
     def _start(self, spec: Spec, trainable: bool) -> None:
+        if trainable and spec.dtype.kind != "f":
+            raise DTypeError(f"a trainable Variable got {spec.dtype}, but needs floats")
         self.trainable = trainable
         self._spec = spec
         self._memory: Array = None
@@ -176,6 +176,16 @@ class Variable(Operand):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._memory is not None:  # plans write in place, so even a shallow copy needs memory of its own
+            self._memory = layout.laid_out(self._shaped(), self._strides)
+
+    def _refuse_in_place(self, other: Any) -> NoReturn:
+        raise DTypeError("`v += x` and its like would rebind the name and leave the Variable; write `v.assign(v + x)`")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_in_place
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, trainable={self.trainable})"

@@ -1,11 +1,11 @@
 """Matches saved arrays to Variables by name. Every format loads through here, and checks before it changes anything."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from demitasse.core.errors import DataError, NonFiniteError, ShapeError
+from demitasse.core.errors import DataError, DTypeError, NonFiniteError, ShapeError
 from demitasse.core.spec import Array, Shape, is_known, shapes_differ
 from demitasse.core.variable import Variable
 from demitasse.io.tensor_files import PathLike
@@ -43,7 +43,9 @@ class LoadReport:
             raise error(f"{path} does not fit the model, and nothing was loaded: {self.problems()}")
 
 
-def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array]) -> LoadReport:
+def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array], unbuilt: Collection[str] = ()) -> LoadReport:
+    """A name that had no values when the file was written, and has none here, is not missing."""
+    variables = {name: v for name, v in variables.items() if is_known(v.shape) or name not in unbuilt}
     shared = [name for name in variables if name in arrays]
     shapes = {name: (arrays[name].shape, variables[name].shape) for name in shared}
     wrong = {name: pair for name, pair in shapes.items() if shapes_differ(*pair)}
@@ -55,13 +57,26 @@ def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array]) -> Loa
     )
 
 
-def arrays_to_save(variables: Mapping[str, Variable], path: PathLike) -> dict[str, Array]:
-    """Return the Variables' arrays, if they are fit to be saved."""
-    arrays = {}
+def arrays_to_load(
+    variables: Mapping[str, Variable], arrays: Mapping[str, Array], path: PathLike
+) -> dict[Variable, Array]:
+    """Return each Variable's array in its type, if all are fit to be loaded. Assigning them cannot fail."""
+    converted = {}
     for name, variable in variables.items():
-        if not is_known(variable.shape):
-            raise ShapeError(f"{path} was not written: {name} has no values, since its layer has never been called")
-        arrays[name] = np.asarray(variable)
-        if not np.isfinite(arrays[name]).all():
+        found, needed = arrays[name].dtype, variable.dtype
+        if not np.can_cast(found, needed, "same_kind"):
+            raise DTypeError(f"nothing was loaded from {path}: {name} is {found} there, but needs to be {needed}")
+        with np.errstate(over="ignore"):
+            converted[variable] = arrays[name].astype(needed, copy=False)
+        if not np.isfinite(converted[variable]).all():
+            raise NonFiniteError(f"nothing was loaded from {path}: {name} is not finite")
+    return converted
+
+
+def arrays_to_save(variables: Mapping[str, Variable], path: PathLike) -> dict[str, Array]:
+    """Return the arrays of the Variables that have values, if they are fit to be saved."""
+    arrays = {name: np.asarray(variable) for name, variable in variables.items() if is_known(variable.shape)}
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
             raise NonFiniteError(f"{path} was not written: {name} is not finite")
     return arrays

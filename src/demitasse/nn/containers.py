@@ -5,23 +5,26 @@ from typing import Any, overload
 
 from demitasse import ops
 from demitasse.core.context import located
-from demitasse.core.errors import ArgumentError, ShapeError
-from demitasse.core.spec import shapes_differ
-from demitasse.core.tensor import Tensor
+from demitasse.core.errors import ArgumentError, RangeError, ShapeError
+from demitasse.core.spec import is_whole, shapes_differ
+from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import Variable
 from demitasse.nn.module import Module
 
 Layer = Callable[..., Any]
 
 
+def _checked(layer: Layer, owner: str) -> Layer:
+    if not callable(layer) or isinstance(layer, type):
+        raise ArgumentError(f"{owner} got {layer!r}, but needs layers, made and one by one, such as nn.ReLU()")
+    return layer
+
+
 class Sequential(Module):
     """Layers, or plain functions, one after another. Layer i is named `i`. It can be indexed and sliced."""
 
     def __init__(self, *layers: Layer) -> None:
-        for layer in layers:
-            if not callable(layer) or isinstance(layer, type):
-                raise ArgumentError(f"Sequential got {layer!r}, but needs layers one by one, such as nn.ReLU()")
-        self.layers = layers
+        self.layers = tuple(_checked(layer, "Sequential") for layer in layers)
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
@@ -40,18 +43,23 @@ class Sequential(Module):
     @overload
     def __getitem__(self, index: slice) -> "Sequential": ...
     def __getitem__(self, index: int | slice) -> Any:
-        return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
+        if isinstance(index, slice):
+            return Sequential(*self.layers[index])
+        if not is_whole(index) or not -len(self) <= index < len(self):
+            raise RangeError(f"Sequential got the index {index!r}, but has {len(self)} layers")
+        return self.layers[index]
 
 
 class Residual(Module):
     """`body(x) + x`, or `body(x) + shortcut(x)` where the body changes the shape."""
 
     def __init__(self, body: Layer, shortcut: Layer | None = None) -> None:
-        self.body, self.shortcut = body, shortcut
+        self.body = _checked(body, "Residual")
+        self.shortcut = None if shortcut is None else _checked(shortcut, "Residual")
 
     def forward(self, x: Tensor) -> Tensor:
-        skipped = x if self.shortcut is None else self.shortcut(x)
-        y = self.body(x)
+        skipped = tensor(x if self.shortcut is None else self.shortcut(x))
+        y = tensor(self.body(x))
         if shapes_differ(y.shape, skipped.shape):
             problem = f"the body gives the shape {y.shape}, but the shortcut {skipped.shape}; give it one that matches"
             raise located(ShapeError(problem), "Residual")

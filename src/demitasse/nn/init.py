@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from demitasse.core.spec import Array, Shape
+from demitasse.ops.rules import real_number
 
 Initializer = Callable[[Shape, np.random.Generator], Array]
 
@@ -34,17 +35,17 @@ def _fans(shape: Shape) -> tuple[int, int]:
 
 def constant(value: float) -> Initializer:
     """Return an initializer that gives `value` everywhere."""
-    return functools.partial(_constant, value)
+    return functools.partial(_constant, real_number(value, "value"))
 
 
 def normal(std: float = 1.0, mean: float = 0.0) -> Initializer:
     """Return an initializer that draws from a normal distribution."""
-    return functools.partial(_normal, mean, std)
+    return functools.partial(_normal, real_number(mean, "mean"), real_number(std, "std", 0))
 
 
 def uniform(low: float, high: float) -> Initializer:
     """Return an initializer that draws evenly from a range."""
-    return functools.partial(_uniform, low, high)
+    return functools.partial(_uniform, real_number(low, "low"), real_number(high, "high", low))
 
 
 def zeros(shape: Shape, generator: np.random.Generator) -> Array:

@@ -2,60 +2,60 @@
 
 from demitasse import ops
 from demitasse.core.tensor import Tensor
-from demitasse.nn.module import Module, refuse_input
-from demitasse.ops.random import check_rate
+from demitasse.nn.module import BuiltinLayer, refuse_input
+from demitasse.ops.rules import real_number
 from demitasse.ops.window import Padding, Sizes, Window
 
 
-class ReLU(Module):
+class ReLU(BuiltinLayer):
     """max(x, 0)"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.relu(x)
 
 
-class LeakyReLU(Module):
+class LeakyReLU(BuiltinLayer):
     """x where x > 0, else slope * x."""
 
     def __init__(self, slope: float = 0.01) -> None:
-        self.slope = slope
+        self.slope = real_number(slope, "slope")
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.leaky_relu(x, self.slope)
 
 
-class ELU(Module):
+class ELU(BuiltinLayer):
     """x where x > 0, else alpha * (exp(x) - 1)."""
 
     def __init__(self, alpha: float = 1.0) -> None:
-        self.alpha = alpha
+        self.alpha = real_number(alpha, "alpha")
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.elu(x, self.alpha)
 
 
-class SiLU(Module):
+class SiLU(BuiltinLayer):
     """x * sigmoid(x)"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.silu(x)
 
 
-class Sigmoid(Module):
+class Sigmoid(BuiltinLayer):
     """1 / (1 + exp(-x))"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.sigmoid(x)
 
 
-class Tanh(Module):
+class Tanh(BuiltinLayer):
     """The hyperbolic tangent."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.tanh(x)
 
 
-class Softmax(Module):
+class Softmax(BuiltinLayer):
     """Probabilities along an axis. Leave it out before `cross_entropy`, which takes logits."""
 
     def __init__(self, axis: int = 1) -> None:
@@ -65,25 +65,25 @@ class Softmax(Module):
         return ops.softmax(x, self.axis)
 
 
-class Dropout(Module):
+class Dropout(BuiltinLayer):
     """In training, sets each element to 0 with probability `rate`, and divides the others by 1 - rate."""
 
     def __init__(self, rate: float = 0.5, *, seed: int | None = None) -> None:
-        self.rate = check_rate(rate)
+        self.rate = real_number(rate, "rate", 0, 1)
         self.stream = ops.RandomStream(seed)
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.dropout(x, self.rate, self.stream) if self.training else x
 
 
-class Flatten(Module):
+class Flatten(BuiltinLayer):
     """Merges all axes but the batch, in row-major order."""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.flatten(x, 1)
 
 
-class _Pool2d(Module):
+class _Pool2d(BuiltinLayer):
     def __init__(
         self, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, ceil_mode: bool = False
     ) -> None:
@@ -115,7 +115,7 @@ class AvgPool2d(_Pool2d):
         )
 
 
-class GlobalAvgPool(Module):
+class GlobalAvgPool(BuiltinLayer):
     """The mean of each channel: (batch, channels, spatial...) becomes (batch, channels)."""
 
     def forward(self, x: Tensor) -> Tensor:

@@ -8,21 +8,19 @@ from demitasse.core.spec import differ
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.nn import init
 from demitasse.nn.init import Initializer
-from demitasse.nn.module import Module, refuse_input
+from demitasse.nn.module import BuiltinLayer, refuse_input
 from demitasse.nn.parameter import Parameter
-from demitasse.ops.rules import is_whole, per_axis
+from demitasse.ops.rules import per_axis, whole_number
 from demitasse.ops.window import Padding, Sizes, Window
 
 _STANDARD_NORMAL = init.normal()
 
 
 def _count(value: int, name: str) -> int:
-    if not is_whole(value) or value < 1:
-        raise ArgumentError(f"got {name}={value!r}, but needs a whole number of at least 1")
-    return int(value)
+    return whole_number(value, name, least=1)
 
 
-class Linear(Module):
+class Linear(BuiltinLayer):
     """`x @ weight.T + bias` on the last axis. The weight is (features, inputs)."""
 
     def __init__(self, features: int, *, bias: bool = True, init: Initializer = init.xavier_uniform) -> None:
@@ -40,7 +38,7 @@ def _bias(size: int, wanted: bool) -> Parameter | None:
     return Parameter((size,), init.zeros) if wanted else None
 
 
-class _Conv(Module):
+class _Conv(BuiltinLayer):
     _axes: ClassVar[int]
 
     def __init__(
@@ -155,7 +153,7 @@ class ConvTranspose3d(_ConvTranspose):
     _axes = 3
 
 
-class Embedding(Module):
+class Embedding(BuiltinLayer):
     """A vector of `features` numbers for each index from 0 to `count - 1`."""
 
     def __init__(self, count: int, features: int, *, init: Initializer = _STANDARD_NORMAL) -> None:

@@ -4,6 +4,7 @@ from demitasse import ops
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.ops.rules import real_number
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -32,8 +33,7 @@ def cross_entropy(
 
     The mean leaves out places with `ignore_label`. `smoothing` spreads that share of each label over all classes.
     """
-    if not 0 <= smoothing <= 1:
-        raise ArgumentError(f"cross_entropy: got smoothing={smoothing}, but needs a number from 0 to 1")
+    smoothing = real_number(smoothing, "smoothing", 0, 1)
     losses = ops.softmax_cross_entropy(logits, labels, ignore_label)
     counted = 1 if ignore_label is None else ops.cast(ops.not_equal(labels, ignore_label), losses.dtype)
     if smoothing:
@@ -46,6 +46,8 @@ def cross_entropy(
 def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: str = "mean") -> Tensor:
     """The cross entropy of sigmoid(logits) against targets from 0 to 1."""
     logits, targets = _matched("binary_cross_entropy", logits, targets)
+    rounded_outwards = ops.where(targets < 0, ops.floor(targets), ops.ceil(targets))
+    ops.check_range(ops.cast(rounded_outwards, "int64"), 2, "rounded target")
     return _reduced(ops.softplus(logits) - logits * targets, reduction)
 
 
@@ -62,5 +64,6 @@ def l1_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") 
 
 def huber_loss(output: TensorLike, target: TensorLike, *, delta: float = 1.0, reduction: str = "mean") -> Tensor:
     """Half the squared error up to `delta`, and linear beyond it."""
+    delta = real_number(delta, "delta", 0)
     error = abs(ops.subtract(*_matched("huber_loss", output, target)))
     return _reduced(ops.where(error <= delta, 0.5 * error * error, delta * (error - 0.5 * delta)), reduction)

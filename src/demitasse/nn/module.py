@@ -1,27 +1,31 @@
 """A Module is a function of tensors that owns its Variables and its layers."""
 
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 
-from demitasse.core.context import changed, context, located
-from demitasse.core.errors import DemitasseError, ShapeError
+from demitasse.core.context import changed, context, located, locating
+from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.infer import infer
 from demitasse.core.observe import tap
+from demitasse.core.signatures import Explained, misfit
 from demitasse.core.spec import Spec, as_dtype
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.trace import Watched
 from demitasse.core.variable import Variable
 from demitasse.nn.summary import Row, format_summary
+from demitasse.ops.random import RandomStream
 
 _M = TypeVar("_M", bound="Module")
 
 
 class _Calls(threading.local):
-    names: dict[int, str] | None = None  # of every layer under the outermost Module that is running
+    outermost: "Module | None" = None  # of the Modules that are running
+    names: dict[int, str]  # of every layer in it
     rows: list[Row] | None = None  # of the summary being made
 
 
@@ -39,19 +43,43 @@ class Module(Watched):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the Module itself, not this."""
-        raise NotImplementedError(f"{type(self).__name__} needs a method `forward`")
+        raise ArgumentError(f"{type(self).__name__} was called, but has no method `forward`")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _calls.names is None:
-            _calls.names = {id(module): name for name, module in self.named_modules().items()}
-            try:
-                return self(*args, **kwargs)
-            finally:
-                _calls.names = None
+        if _calls.outermost is not None:
+            return self._run(self._name_in(_calls.outermost), args, kwargs)
+        _calls.outermost, _calls.names = self, {}
+        try:
+            return self._run("", args, kwargs)
+        finally:
+            _calls.outermost = None
+
+    def _name_in(self, model: "Module") -> str:
+        if id(self) not in _calls.names:
+            _calls.names = {id(module): name for name, module in model.named_modules().items()}
+        if id(self) not in _calls.names and any(_has_state(item) for _, item in self._members()):
+            message = (
+                f"a {type(self).__name__} runs inside {type(model).__name__}, but is not among its layers, so "
+                "`eval` and saved files miss it. Make it in `__init__` and keep it in an attribute"
+            )
+            warnings.warn(message, DemitasseWarning, stacklevel=3)
+        return _calls.names.get(id(self), "")
+
+    def _as_input(self, x: Any) -> Any:
+        return tensor(x) if isinstance(x, np.ndarray | np.generic | Variable) else x
+
+    def _run(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         self._watch()
-        name, kind = _calls.names.get(id(self), ""), type(self).__name__
+        kind = type(self).__name__
         with changed(layer=f"{name} ({kind})" if name else context.layer or kind):
-            y = self.forward(*(tensor(x) if isinstance(x, np.ndarray | Variable) else x for x in args), **kwargs)
+            with locating(kind):
+                args, kwargs = list(map(self._as_input, args)), {key: self._as_input(x) for key, x in kwargs.items()}
+            try:
+                y = self.forward(*args, **kwargs)
+            except TypeError:
+                if problem := misfit(self.forward, args, kwargs):
+                    raise located(ArgumentError(problem), kind) from None
+                raise
         if _calls.rows is not None:
             variables = [item for _, item in self._members() if isinstance(item, Variable)]
             if variables or not any(isinstance(item, Module) for _, item in self._members()):
@@ -88,6 +116,8 @@ class Module(Watched):
 
     def train(self: _M, enabled: bool = True) -> _M:
         """Switch dropout on, and let batch norm use and track each batch's statistics. A Module starts so."""
+        if not isinstance(enabled, bool):
+            raise ArgumentError(f"train got a {type(enabled).__name__}, but only sets the mode; use a Trainer")
         for module in self.named_modules().values():
             module.training = enabled
         return self
@@ -104,9 +134,12 @@ class Module(Watched):
 
     def astype(self: _M, dtype: Any) -> _M:
         """Convert its floats to float32 or float64. Only float32 has fast kernels."""
+        dtype = as_dtype(dtype)
+        if dtype.kind != "f":
+            raise DTypeError(f"{type(self).__name__}.astype got {dtype}, but needs float32 or float64")
         for variable in self.named_variables().values():
             if variable.dtype.kind == "f":
-                variable._convert(as_dtype(dtype))
+                variable._convert(dtype)
         return self
 
     def build(self: _M, *inputs: Spec | Sequence[int | None]) -> _M:
@@ -134,6 +167,22 @@ class Module(Watched):
         shown = {name: item for name, item in vars(self).items() if name[0] != "_" and name != "training"}
         options = (f"{name}={item.shape if isinstance(item, Variable) else item!r}" for name, item in shown.items())
         return f"{type(self).__name__}({', '.join(options)})"
+
+
+class BuiltinLayer(Module, Explained):
+    """Ours take nothing but tensors, so they can convert whatever they get."""
+
+    _advice = "a layer is first made, from its options and no input size, and then called"
+
+    def __init__(self) -> None:
+        """Defined so that stray arguments are explained."""
+
+    def _as_input(self, x: Any) -> Tensor:
+        return tensor(x)
+
+
+def _has_state(item: Module | Variable) -> bool:
+    return isinstance(item, RandomStream) or (isinstance(item, Variable) and item.trainable)
 
 
 def _found(name: str, item: Any) -> Iterator[tuple[str, Module | Variable]]:

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.core.context import located
+from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.seeds import resolve_seed
 from demitasse.core.spec import UNKNOWN, Spec, as_dtype, as_shape, is_known, shapes_differ
+from demitasse.core.tensor import as_array
 from demitasse.core.variable import Variable
-from demitasse.nn.init import Initializer
+from demitasse.nn.init import Initializer, constant, normal, uniform
+
+_FACTORIES: tuple[object, ...] = constant, normal, uniform
 
 
 class Parameter(Variable):
@@ -21,9 +24,12 @@ class Parameter(Variable):
     ) -> None:
         if not callable(init):
             raise ArgumentError(f"got the initializer {init!r}, but needs one such as nn.init.he_normal")
+        if init in _FACTORIES:
+            raise ArgumentError(f"got nn.init.{init.__name__} itself, but needs the initializer that calling it gives")
         self._start(Spec(as_shape(shape), as_dtype(dtype)), trainable)
         self._init, self._seed = init, resolve_seed()
-        if is_known(self.shape):
+        self._waits = not is_known(self.shape)
+        if not self._waits:
             self.build(self.shape)
 
     @property
@@ -39,8 +45,10 @@ class Parameter(Variable):
         if not self.is_built:
             shape = tuple(own if given is UNKNOWN else given for own, given in zip(self.shape, shape, strict=True))
             if not is_known(shape):
-                raise located(ShapeError(f"cannot make a parameter of shape {shape}: a size is unknown"), "build")
-            values = np.asarray(self._init(shape, np.random.default_rng(self._seed)), self.dtype)
+                problem = f"cannot make a parameter of shape {shape}: give a number in place of None for the input"
+                raise located(ShapeError(problem), "build")
+            with locating("the initializer"):
+                values = as_array(self._init(shape, np.random.default_rng(self._seed)), self.dtype)
             if values.shape != shape:
                 raise located(ShapeError(f"the initializer gave the shape {values.shape}, but needs {shape}"), "build")
             self._store(values)

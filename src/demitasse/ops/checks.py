@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.errors import NonFiniteError, RangeError
+from demitasse.core.errors import ArgumentError, NonFiniteError, RangeError
 from demitasse.core.op import Op
 from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import TensorLike
-from demitasse.ops.rules import require_integers
+from demitasse.ops.rules import is_whole, require_integers
 
 
 class Check(Op):
@@ -23,7 +23,11 @@ class CheckRange(Check):
     ignored: int | None = None
 
     def shape(self, x: Spec) -> list[Spec]:
-        require_integers(x, f"a {self.what}")
+        if not is_whole(self.limit) or self.limit < 0:
+            raise ArgumentError(f"got {self.limit!r} as the limit of the {self.what}, but needs a whole number")
+        if not (self.ignored is None or is_whole(self.ignored)):
+            raise ArgumentError(f"got {self.ignored!r} as the {self.what} to ignore, but needs a whole number or None")
+        require_integers(x, f"the {self.what}")
         return []
 
     def reference(self, xp: Any, x: Array) -> list[Array]:

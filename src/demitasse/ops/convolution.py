@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.context import located
+from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Shape, Spec, differ, shapes_differ
@@ -111,7 +111,8 @@ def _window(x: Tensor, w: Tensor, stride: Sizes, padding: Padding, dilation: Siz
         raise located(ShapeError(f"{problem}, with as many axes as it has itself"), "conv")
     if not is_whole(groups) or groups < 1 or w.shape[0] % groups > 0:
         raise located(ArgumentError(f"got groups={groups!r}, but needs a divisor of {w.shape[0]} channels"), "conv")
-    return Window.of(w.ndim - 2, w.shape[2:], stride, padding, dilation)
+    with locating("conv"):
+        return Window.of(w.ndim - 2, w.shape[2:], stride, padding, dilation)
 
 
 def per_channel(values: TensorLike, x: Tensor, what: str) -> Tensor:
@@ -159,7 +160,8 @@ def conv_transpose(
     """
     x, weight = tensor(x), tensor(weight)
     window = _window(x, weight, stride, padding, dilation, groups)
-    extra = per_axis(output_padding, x.ndim - 2, "output_padding", least=0)
+    with locating("conv"):
+        extra = per_axis(output_padding, x.ndim - 2, "output_padding", least=0)
     axes = zip(x.shape[2:], window.stride, window.extent, window.before, window.after, extra, strict=True)
     spatial = tuple(step * (n - 1) + extent - before - after + more for n, step, extent, before, after, more in axes)
     y = ConvInputGradient(window, groups, spatial)(x, weight)

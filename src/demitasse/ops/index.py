@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.core.context import located
+from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, RangeError, ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import UNKNOWN, Array, Spec, bool_, int64, shapes_differ
+from demitasse.core.spec import UNKNOWN, Array, Spec, bool_, differ, int32, int64, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
 from demitasse.ops.checks import check_range
-from demitasse.ops.rules import is_whole, require_integers, resolve_axis
+from demitasse.ops.rules import is_whole, require_integers, resolve_axis, whole_number
 from demitasse.ops.shape import Slice, expand_dims, flatten, moveaxis, reshape, zeros
 
 
@@ -59,8 +59,10 @@ class Argsort(Op):
         return Spec(x.shape, int64)
 
     def reference(self, xp: Any, x: Array) -> Array:
-        key = x if not self.descending else -x if x.dtype.kind == "f" else ~x
-        return xp.argsort(key, self.axis, kind="stable")
+        if not self.descending:
+            return xp.argsort(x, self.axis, kind="stable")
+        backwards = xp.argsort(xp.flip(x, self.axis), self.axis, kind="stable")  # so that ties end up in order
+        return x.shape[self.axis] - 1 - xp.flip(backwards, self.axis)
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,10 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
     """Pick from each line along an axis the elements that the same line of `indices` names."""
     x, indices = tensor(x), tensor(indices)
     axis = resolve_axis(axis, x.ndim, "take_along_axis")
-    if indices.ndim != x.ndim:
-        raise located(ShapeError(f"got indices of shape {indices.shape}, but needs {x.ndim} axes"), "take_along_axis")
+    others = [pair for place, pair in enumerate(zip(x.shape, indices.shape, strict=False)) if place != axis]
+    if indices.ndim != x.ndim or any(differ(*pair) and 1 not in pair for pair in others):
+        problem = f"got indices of shape {indices.shape}, but needs {x.shape} on all axes but axis {axis}"
+        raise located(ShapeError(problem), "take_along_axis")
     check_range(indices, x.shape[axis])
     lines, picks = moveaxis(x, axis, -1), moveaxis(indices, axis, -1)
     starts = reshape(arange(math.prod(lines.shape[:-1])), (*lines.shape[:-1], 1)) * int(lines.shape[-1])
@@ -97,11 +101,13 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
 def scatter_add(values: TensorLike, indices: TensorLike, rows: int) -> Tensor:
     """Return `rows` rows, each the sum of the rows of `values` whose index names it."""
     check_range(indices, rows)
-    return ScatterAdd(rows)(values, indices)
+    return ScatterAdd(rows)(*e.promote(values, least=int32), indices)
 
 
 def arange(count: int) -> Tensor:
     """Return 0, 1, ... count - 1, in int64."""
+    with locating("arange"):
+        count = whole_number(count, "count")
     return tensor(np.arange(count, dtype=int64)) if count is not UNKNOWN else zeros([count], int64)
 
 
@@ -112,7 +118,7 @@ def one_hot(indices: TensorLike, depth: int, dtype: Any = "float32") -> Tensor:
 
 
 def argsort(x: TensorLike, axis: int = -1, descending: bool = False) -> Tensor:
-    """The indices that sort along an axis. Equal elements keep their order."""
+    """The indices that sort along an axis. Equal elements keep their order, and not-a-number is the greatest."""
     x = tensor(x)
     return Argsort(resolve_axis(axis, x.ndim, "argsort"), descending)(x)
 
@@ -143,7 +149,8 @@ def getitem(x: TensorLike, key: Any) -> Tensor:
         raise located(ArgumentError("an array index must stand alone; use `take` or `take_along_axis`"), "getitem")
     index = tensor(items[0])
     if index.dtype != bool_:
-        require_integers(index.spec, "an index")
+        with locating("getitem"):
+            require_integers(index.spec, "an index")
         return take(x, e.where((index < 0) & (index >= -int(x.shape[0])), index + int(x.shape[0]), index))
     if shapes_differ(index.shape, x.shape[: index.ndim]):
         raise located(ShapeError(f"got a mask of shape {index.shape}, but the tensor has {x.shape}"), "getitem")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.context import located
+from demitasse.core.context import locating
 from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
 from demitasse.ops.checks import check_range
-from demitasse.ops.reduce import logsumexp
+from demitasse.ops.reduce import finite_top
 from demitasse.ops.rules import float_type, require_integers, resolve_axis
 from demitasse.ops.shape import expand_dims, moveaxis, ones
 
@@ -80,7 +80,8 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
 
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """log(softmax(x)), without underflow."""
-    return e.subtract(x, logsumexp(x, axis, keepdims=True))
+    shifted = e.subtract(x, finite_top(x, axis))  # x - logsumexp(x) would round the result away where x is large
+    return shifted - e.log(e.exp(shifted).sum(axis, keepdims=True))
 
 
 def softmax_cross_entropy(logits: TensorLike, labels: TensorLike, ignore_label: int | None = None) -> Tensor:
@@ -89,10 +90,12 @@ def softmax_cross_entropy(logits: TensorLike, labels: TensorLike, ignore_label: 
     An ignored label has a loss of 0 and no gradient. Any other that names no class raises RangeError.
     """
     logits, labels = tensor(logits), tensor(labels)
-    if logits.ndim < 2 or shapes_differ(labels.shape, logits.shape[:1] + logits.shape[2:]):
-        problem = f"got logits of shape {logits.shape} and labels of shape {labels.shape}"
-        raise located(ShapeError(f"{problem}, but needs (batch, classes, ...) and (batch, ...)"), "cross_entropy")
-    require_integers(labels.spec, "labels")
+    with locating("cross_entropy"):
+        if logits.ndim < 2 or shapes_differ(labels.shape, logits.shape[:1] + logits.shape[2:]):
+            problem = f"got logits of shape {logits.shape} and labels of shape {labels.shape}"
+            raise ShapeError(f"{problem}, but needs (batch, classes, ...) and (batch, ...)")
+        require_integers(labels.spec, "labels")
+        float_type(logits.spec)
     labels = e.cast(labels, int64)
     check_range(labels, logits.shape[1], "label", ignore_label)
     if ignore_label is not None and not ignore_label < 0:

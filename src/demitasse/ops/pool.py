@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.core.context import located
+from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Shape, Spec, int32, is_known
@@ -106,7 +106,8 @@ class SumUnpool(Op):
 def _window(x: Tensor, size: Sizes, stride: Sizes | None, padding: Padding, dilation: Sizes, ceil_mode: bool) -> Window:
     if x.ndim < 3:
         raise located(ShapeError(f"got an input of shape {x.shape}, but needs (batch, channels, spatial...)"), "pool")
-    window = Window.of(x.ndim - 2, size, size if stride is None else stride, padding, dilation, ceil_mode)
+    with locating("pool"):
+        window = Window.of(x.ndim - 2, size, size if stride is None else stride, padding, dilation, ceil_mode)
     if any(max(ends) >= extent for extent, *ends in zip(window.extent, window.before, window.after, strict=True)):
         raise located(ArgumentError(f"got padding={padding!r}, but needs less than the window's {size}"), "pool")
     return window

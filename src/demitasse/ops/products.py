@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.context import located
+from demitasse.core.context import locating
 from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import Array, Spec, differ, int32
+from demitasse.core.spec import Array, Spec, differ, int32, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.elementwise import promote
 from demitasse.ops.rules import broadcast_shapes, float_type
@@ -61,9 +61,12 @@ def matmul(a: TensorLike, b: TensorLike) -> Tensor:
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """`x @ weight.T + bias`, for a weight of shape (outputs, inputs)."""
     x, weight = tensor(x), tensor(weight)
-    if weight.ndim != 2 or not x.ndim or differ(x.shape[-1], weight.shape[1]):
-        problem = f"got an input of shape {x.shape}, but needs a last axis that fits the weight {weight.shape}"
-        raise located(ShapeError(problem), "linear")
-    float_type(x.spec, weight.spec)
+    bias = None if bias is None else tensor(bias)
+    with locating("linear"):
+        if weight.ndim != 2 or not x.ndim or differ(x.shape[-1], weight.shape[1]):
+            raise ShapeError(f"got an input of shape {x.shape}, but needs a last axis to fit the weight {weight.shape}")
+        if bias is not None and shapes_differ(bias.shape, weight.shape[:1]):
+            raise ShapeError(f"got a bias of shape {bias.shape}, but needs {weight.shape[:1]}")
+        float_type(x.spec, weight.spec)
     y = Matmul()(_rows(x), weight.T)
     return reshape(y if bias is None else y + bias, (*x.shape[:-1], weight.shape[0]))

@@ -9,6 +9,7 @@ from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.op import Op
 from demitasse.core.spec import Array, Spec, as_dtype, as_shape, shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, as_array
+from demitasse.ops.rules import require_list
 from demitasse.ops.shape import zeros
 
 
@@ -54,5 +55,10 @@ def python_call(
 
     `backward` gets each result's gradient and then the inputs, and returns a gradient for each input of floats.
     """
+    if not callable(function) or not (backward is None or callable(backward)):
+        raise ArgumentError(f"python_call got {function!r} and backward={backward!r}, but needs functions")
+    require_list(inputs, "python_call", "inputs")
+    if not isinstance(results, Sequence) or not all(isinstance(spec, Spec) for spec in results):
+        raise ArgumentError(f"python_call got the results {results!r}, but needs a list of Specs, such as [x.spec]")
     specs = tuple(Spec(as_shape(shape), as_dtype(dtype)) for shape, dtype in results)
     return PythonCall(function, specs, backward).apply(*inputs)

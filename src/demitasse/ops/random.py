@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.core.context import located
+from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.seeds import resolve_seed
-from demitasse.core.spec import Array, Shape, Spec, float32, int64
+from demitasse.core.spec import Array, Shape, Spec, as_shape, float32, int64
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.core.variable import Variable
 from demitasse.ops import elementwise as e
-from demitasse.ops.rules import float_type, per_axis
+from demitasse.ops.rules import float_type, real_number
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,20 @@ class RandomStream(Variable):
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(np.array([resolve_seed(seed), 0], int64))
 
-    def _draw(self) -> Tensor:
-        state = self.value
-        self.assign(Increment()(state))
-        return state
+
+def _draw(stream: RandomStream, what: str) -> Tensor:
+    if not isinstance(stream, RandomStream):
+        raise located(ArgumentError(f"got the stream {stream!r}, but needs an ops.RandomStream"), what)
+    state = stream.value
+    stream.assign(Increment()(state))
+    return state
 
 
 def uniform(shape: Sequence[int], stream: RandomStream) -> Tensor:
     """Return float32 numbers from 0 up to, but not including, 1."""
-    return Uniform(per_axis(shape, len(shape), "shape", least=0))(stream._draw())
+    with locating("uniform"):
+        op = Uniform(as_shape(shape))
+    return op(_draw(stream, "uniform"))
 
 
 def normal(shape: Sequence[int], stream: RandomStream) -> Tensor:
@@ -92,15 +97,10 @@ def normal(shape: Sequence[int], stream: RandomStream) -> Tensor:
     return e.sqrt(-2 * e.log(1 - uniform(shape, stream))) * e.cos(2 * math.pi * uniform(shape, stream))
 
 
-def check_rate(rate: float) -> float:
-    if not isinstance(rate, int | float | np.floating) or not 0 <= rate <= 1:
-        raise located(ArgumentError(f"got the rate {rate!r}, but needs a number from 0 to 1"), "dropout")
-    return float(rate)
-
-
 def dropout(x: TensorLike, rate: float, stream: RandomStream, *, rescale: bool = True) -> Tensor:
     """Set each element to 0 with probability `rate`. With `rescale`, divide the others by 1 - rate."""
-    rate = check_rate(rate)
+    with locating("dropout"):
+        rate = real_number(rate, "rate", 0, 1)
     if rate == 0:
         return tensor(x)
-    return Dropout(rate, 1 / (1 - rate) if rescale and rate < 1 else 1.0)(x, stream._draw())
+    return Dropout(rate, 1 / (1 - rate) if rescale and rate < 1 else 1.0)(x, _draw(stream, "dropout"))

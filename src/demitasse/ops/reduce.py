@@ -7,7 +7,7 @@ from typing import Any, Literal
 from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import Array, Shape, Spec, bool_, float32, int64
+from demitasse.core.spec import Array, Shape, Spec, float32, int64
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
 from demitasse.ops.rules import Axes, resolve_axes, resolve_axis
@@ -78,8 +78,8 @@ def _reduce(kind: Any, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def _countable(x: TensorLike) -> Tensor:
-    x = tensor(x)
-    return e.cast(x, int64) if x.dtype == bool_ else x
+    """Integers add up in int64: a few million bright pixels would overflow int32."""
+    return e.promote(x, least=int64)[0]
 
 
 @method
@@ -110,7 +110,7 @@ def min(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
 def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
     """The index of the first maximum along an axis; by default, among all elements."""
     x = flatten(x) if axis is None else tensor(x)
-    return Argmax(resolve_axis(axis or 0, x.ndim, "argmax"))(x)
+    return Argmax(resolve_axis(0 if axis is None else axis, x.ndim, "argmax"))(x)
 
 
 def cumsum(x: TensorLike, axis: int) -> Tensor:
@@ -119,9 +119,14 @@ def cumsum(x: TensorLike, axis: int) -> Tensor:
     return Cumsum(resolve_axis(axis, x.ndim, "cumsum"))(x)
 
 
+def finite_top(x: TensorLike, axis: Axes) -> Tensor:
+    """What to subtract so that exp cannot overflow."""
+    top = stop_gradient(max(x, axis, keepdims=True))
+    return e.where(e.isfinite(top), top, 0)
+
+
 def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
-    top = stop_gradient(max(x, axis, keepdims=True))
-    top = e.where(e.isfinite(top), top, 0)
+    top = finite_top(x, axis)
     total = sum(e.exp(x - top), axis, keepdims)
     return e.log(total) + reshape(top, total.shape)

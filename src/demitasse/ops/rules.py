@@ -1,14 +1,15 @@
 """Pieces that many shape rules and argument checks share."""
 
 import itertools
+import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from demitasse.core.context import located
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ
+from demitasse.core.spec import is_whole as is_whole
 
 Axes = int | Sequence[int] | None
 
@@ -38,8 +39,23 @@ def require_integers(x: Spec, what: str) -> None:
         raise DTypeError(f"got {what} of type {x.dtype}, but needs integers; convert with `astype`")
 
 
-def is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    if not is_whole(value) or value < least:
+        raise ArgumentError(f"got {name}={value!r}, but needs a whole number of at least {least}")
+    return UNKNOWN if value is UNKNOWN else int(value)
+
+
+def real_number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return Python's float, since one of NumPy's would turn float32 arithmetic into float64."""
+    if not isinstance(value, numbers.Real) or not math.isfinite(value) or not low <= float(value) <= high:
+        limits = f" from {low} to {high}" if high < math.inf else f" of at least {low}" if low > -math.inf else ""
+        raise ArgumentError(f"got {name}={value!r}, but needs a finite number{limits}")
+    return float(value)
+
+
+def require_list(value: Any, what: str, needed: str) -> None:
+    if not isinstance(value, Sequence):
+        raise located(ArgumentError(f"got a {type(value).__name__}, but needs a list of {needed}"), what)
 
 
 def resolve_axis(axis: int, ndim: int, what: str) -> int:

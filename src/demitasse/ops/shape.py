@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.context import record
+from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Gradients, Identity, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, as_shape, differ, is_known, shapes_differ
+from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, differ, is_known, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
-from demitasse.ops.rules import broadcast_shapes, is_whole, per_axis, resolve_axes, resolve_axis
+from demitasse.ops.rules import (
+    broadcast_shapes,
+    is_whole,
+    per_axis,
+    require_list,
+    resolve_axes,
+    resolve_axis,
+    whole_number,
+)
 
 Slices = tuple[tuple[int | None, int | None, int | None], ...]  # start, stop and step on each axis
 
@@ -153,14 +161,14 @@ def _sizes(shape: int | Sequence[int]) -> Shape:
     sizes = shape if isinstance(shape, Sequence) else [shape]
     if not all(map(is_whole, sizes)):
         raise ArgumentError(f"got the shape {shape!r}, but needs whole numbers")
-    return as_shape(sizes)
+    return tuple(size if size is UNKNOWN else int(size) for size in sizes)
 
 
 @method
 def flatten(x: TensorLike, start: int = 0) -> Tensor:
     """Merge all axes from `start` on."""
     x = tensor(x)
-    start = resolve_axis(start, x.ndim + (start >= 0), "flatten")
+    start = resolve_axis(start, x.ndim + (start == x.ndim), "flatten")
     return reshape(x, (*x.shape[:start], math.prod(x.shape[start:])))
 
 
@@ -209,6 +217,7 @@ def ones(shape: int | Sequence[int], dtype: Any = "float32") -> Tensor:
 
 def concatenate(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
+    require_list(parts, "concatenate", "tensors")
     tensors = [tensor(part) for part in parts]
     if not tensors:
         raise ArgumentError("concatenate got no tensors, but needs at least one")
@@ -217,6 +226,7 @@ def concatenate(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
 
 def stack(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
+    require_list(parts, "stack", "tensors")
     return concatenate([expand_dims(part, axis) for part in parts], axis)
 
 
@@ -224,8 +234,11 @@ def split(x: TensorLike, sizes: Sequence[int], axis: int = 0) -> list[Tensor]:
     """Cut `x` along an axis into pieces of the given sizes."""
     x = tensor(x)
     axis = resolve_axis(axis, x.ndim, "split")
-    if any(size < 0 for size in sizes) or differ(sum(sizes), x.shape[axis]):
-        raise ShapeError(f"split got the sizes {tuple(sizes)}, but needs them to add up to {x.shape[axis]}")
+    require_list(sizes, "split", "the pieces' sizes")
+    with locating("split"):
+        sizes = [whole_number(size, "size") for size in sizes]
+        if differ(sum(sizes), x.shape[axis]):
+            raise ShapeError(f"got the sizes {sizes}, but needs them to add up to {x.shape[axis]}")
     whole: Slices = ((None, None, None),) * x.ndim
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [Slice((*whole[:axis], (start, stop, None), *whole[axis + 1 :]))(x) for start, stop in edges]
@@ -234,9 +247,12 @@ def split(x: TensorLike, sizes: Sequence[int], axis: int = 0) -> list[Tensor]:
 def pad(x: TensorLike, widths: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
     """Add `value` before and after the last `len(widths)` axes."""
     x = tensor(x)
-    if len(widths) > x.ndim:
-        raise ShapeError(f"pad got widths for {len(widths)} axes, but the shape is {x.shape}")
-    pairs = [(0, 0)] * (x.ndim - len(widths)) + [per_axis(pair, 2, "widths", least=0) for pair in widths]
+    require_list(widths, "pad", "pairs (before, after)")
+    with locating("pad"):
+        if len(widths) > x.ndim:
+            raise ShapeError(f"got widths for {len(widths)} axes, but the shape is {x.shape}")
+        pairs = [(0, 0)] * (x.ndim - len(widths)) + [per_axis(pair, 2, "widths", least=0) for pair in widths]
+        value = tensor(value, x.dtype).item()
     slices = tuple((pair[0], pair[0] + size, None) for size, pair in zip(x.shape, pairs, strict=True))
     return Unslice(slices, tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True)), value)(x)
 

@@ -4,37 +4,46 @@ import functools
 import math
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from demitasse.core.context import record
 from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.signatures import Explained
 from demitasse.core.spec import Array, int64
 from demitasse.core.tensor import TensorLike, tensor
 from demitasse.core.trace import Watched, feed
 from demitasse.core.variable import Variable
 from demitasse.ops.random import Increment
+from demitasse.ops.rules import require_list
 from demitasse.optim.schedules import Schedule
 from demitasse.optim.stages import Stage, StepState
 
 
-class Optimizer(Watched):
+class Optimizer(Watched, Explained):
     """Subtracts from each parameter what the stages make of its gradient. One of them should be ScaleByRate.
 
     `rate` is a number or a schedule. It is an input of the plan, so setting it costs nothing.
     """
 
     _unwatched = frozenset({"rate"})
+    _advice = "the learning rate comes first, and the parameters are not given"
 
     def __init__(self, rate: float | Schedule, stages: Sequence[Stage]) -> None:
+        if not isinstance(stages, Sequence) or not all(isinstance(stage, Stage) for stage in stages):
+            raise ArgumentError(f"got the stages {stages!r}, but needs a list such as [optim.ClipByGlobalNorm(1.0)]")
         self.rate, self.stages = rate, tuple(stages)
-        if not all(isinstance(stage, Stage) for stage in self.stages):
-            raise ArgumentError(f"got the stages {stages!r}, but needs ones such as optim.ClipByGlobalNorm(1.0)")
         if len(set(self._slot_names())) < len(self._slot_names()):
             raise ArgumentError(f"the stages' slots are {', '.join(self._slot_names())}, but need different names")
         self._steps = Variable(np.zeros((), int64))
         self._slots = _Slots()
         self._rate_at(0)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("lr", "learning_rate"):
+            raise ArgumentError(f"setting `{name}` would have no effect: an optimizer's learning rate is its `rate`")
+        super().__setattr__(name, value)
 
     @property
     def steps(self) -> int:
@@ -58,6 +67,10 @@ class Optimizer(Watched):
     def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
         """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""
         self._watch()
+        require_list(parameters, "update", "Variables")
+        require_list(gradients, "update", "gradients")
+        if strays := [type(w).__name__ for w in parameters if not isinstance(w, Variable)]:
+            raise ArgumentError(f"update got a {strays[0]} as a parameter, but can only change Variables")
         if len(parameters) != len(gradients):
             raise ArgumentError(
                 f"got {len(gradients)} gradients, but needs one for each of {len(parameters)} parameters"
@@ -69,6 +82,7 @@ class Optimizer(Watched):
             if g.shape != w.shape:
                 raise ShapeError(f"got a gradient of shape {g.shape}, but its parameter has {w.shape}")
         moved, updates = [w for w, _ in pairs], [g for _, g in pairs]
+        self._slots.parameters.update(moved)
         # The rate comes in float32 wherever that will do, since only float32 has fast kernels.
         dtype = np.result_type(np.float32, *(w.dtype for w in moved))
         with record(False):
@@ -84,6 +98,7 @@ class _Slots:
     """An optimizer's state for each parameter, made when it is first needed."""
 
     def __init__(self) -> None:
+        self.parameters: set[Variable] = set()  # all that were ever updated
         self.variables: dict[tuple[str, Variable], Variable] = {}
 
     def of(self, names: Sequence[str], parameter: Variable) -> list[Variable]:

@@ -8,9 +8,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from demitasse import ops
+from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
+from demitasse.ops.rules import real_number
+
+_SHARES = "momentum", "rho", "beta1", "beta2"
+_AMOUNTS = "limit", "decay", "epsilon"
 
 
 @dataclass(frozen=True)
@@ -29,22 +34,19 @@ class Stage:
     slots: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            is_share = name in ("momentum", "rho", "beta1", "beta2")
-            if (
-                not isinstance(value, bool)
-                and isinstance(value, int | float)
-                and not 0 <= value < (1 if is_share else 1e39)
-            ):
-                needed = "a number from 0 up to, but not including, 1" if is_share else "a number of at least 0"
-                raise ArgumentError(f"{type(self).__name__} got {name}={value}, but needs {needed}")
+        options = vars(self)
+        with locating(type(self).__name__):
+            for name in filter(options.__contains__, _SHARES + _AMOUNTS):
+                options[name] = real_number(options[name], name, 0)
+                if name in _SHARES and options[name] >= 1:
+                    raise ArgumentError(f"got {name}={options[name]}, but needs a number below 1")
 
     def __call__(self, updates: Sequence[Tensor], parameters: Sequence[Variable], step: StepState) -> list[Tensor]:
         return [self.update(g, w, step) for g, w in zip(updates, parameters, strict=True)]
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         """Return one parameter's new update."""
-        raise NotImplementedError
+        raise ArgumentError(f"the stage {type(self).__name__} has no method `update`")
 
 
 def _average(slot: Variable, value: Tensor, keep: float) -> Tensor:

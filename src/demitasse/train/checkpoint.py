@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from demitasse.core.errors import DataError
-from demitasse.io.matching import arrays_to_save, match
+from demitasse.io.matching import arrays_to_load, arrays_to_save, match
 from demitasse.io.tensor_files import PathLike, read_tensors, write_tensors
 from demitasse.nn.module import Module
+from demitasse.nn.weights import unbuilt_names
 from demitasse.optim.optimizer import Optimizer
 
 
@@ -27,11 +28,12 @@ def save(path: PathLike, model: Module, optimizer: Optimizer, position: Position
     own = model.named_variables()
     names = {variable: name for name, variable in own.items()}
     variables = {f"model/{name}": variable for name, variable in own.items()}
+    if strays := sorted(map(repr, optimizer._slots.parameters - names.keys())):
+        raise DataError(f"{path} was not written: {strays[0]} is trained, but is not an attribute of the model")
     for (slot, parameter), variable in optimizer._slots.variables.items():
-        if parameter not in names:
-            raise DataError(f"{path} was not written: {parameter!r} is trained, but is not an attribute of the model")
         variables[f"optimizer/{slot}/{names[parameter]}"] = variable
     state = {"position": asdict(position), "steps": optimizer.steps, "slots": optimizer._slot_names()}
+    state["unbuilt"] = unbuilt_names(model, path)
     write_tensors(path, "checkpoint", arrays_to_save(variables, path), state)
 
 
@@ -46,14 +48,16 @@ def load(path: PathLike, model: Module, optimizer: Optimizer) -> Position:
     if slots != optimizer._slot_names():
         raise DataError(f"{path} is of an optimizer with the slots {slots}, but this one has {optimizer._slot_names()}")
     variables, weights = model.named_variables(), file.part("model")
-    match(variables, weights).require(path, whole=True)
+    report = match(variables, weights, file.state.get("unbuilt", ()))
+    report.require(path, whole=True)
+    values = arrays_to_load({name: variables[name] for name in report.loaded}, weights, path)
     saved = {(slot, name): array for slot in slots for name, array in file.part(f"optimizer/{slot}").items()}
     for (slot, name), array in saved.items():
         if name not in weights or array.shape != weights[name].shape:
             raise DataError(f"{path} is damaged: the {slot} of {name} fits no parameter")
 
-    for name, variable in variables.items():
-        variable.assign(weights[name])
+    for variable, array in values.items():
+        variable.assign(array)
     for variable in optimizer._slots.variables.values():  # plans hold these, so they are reset, not replaced
         variable.assign(np.zeros(*variable.spec))
     for (slot, name), array in saved.items():

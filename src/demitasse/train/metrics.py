@@ -29,12 +29,19 @@ def accuracy(scores: Array, labels: Array, k: int = 1) -> float:
     return float(np.mean(ahead.sum(1) < k)) if labels.size else 0.0
 
 
+def as_score(name: str, score: Array) -> float:
+    array = np.asarray(score)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise ShapeError(f"the {name} of a batch is {array.dtype} of shape {array.shape}, but needs to be one number")
+    return float(array.item())
+
+
 def classifies(scores: Array, labels: Array) -> bool:
     return bool(labels.dtype.kind in "iu" and scores.ndim > 1 and labels.shape == scores.shape[:1] + scores.shape[2:])
 
 
 def default_metrics(scores: Array, labels: Array) -> dict[str, Metric]:
-    if not classifies(scores, labels):
+    if not (isinstance(scores, np.ndarray) and isinstance(labels, np.ndarray) and classifies(scores, labels)):
         return {}
     top5: dict[str, Metric] = {"top5": lambda scores, labels: accuracy(scores, labels, 5)}
     return {"accuracy": accuracy, **(top5 if scores.shape[1] >= MANY_CLASSES else {})}

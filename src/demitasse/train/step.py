@@ -13,6 +13,7 @@ from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.tape import pull_back, trainable_variables
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
+from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
 
 
@@ -36,9 +37,12 @@ class Step:
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise ArgumentError(f"got the optimizer {optimizer!r}, but needs one such as optim.SGD(0.1)")
+        if not callable(objective) or not (reduce is None or callable(reduce)):
+            raise ArgumentError(f"Step got the objective {objective!r} and reduce={reduce!r}, but needs functions")
         self._objective, self._optimizer, self._reduce = objective, optimizer, reduce
         self._sums: dict[Variable, Variable] = {}
-        self._pending = 0  # batches accumulated
+        self._pending = 0  # batches accumulated ...
+        self._reached: dict[Variable, None] = {}  # ... and the parameters that they gave a gradient
         self._whole = Compiled(self._run_whole, warn=False)
         self._accumulate = Compiled(self._run_accumulate, warn=False)
         self._apply = Compiled(self._run_apply, warn=False)
@@ -64,7 +68,8 @@ class Step:
     def accumulate(self, *batch: Any) -> Any:
         """Run forward and backward, and add to `gradients`."""
         with record(False):
-            result = self._accumulate(*batch)
+            result, reached = self._accumulate(*batch)
+        self._reached |= dict.fromkeys(reached)
         self._pending += 1
         return result
 
@@ -73,8 +78,8 @@ class Step:
         if not self._pending:
             raise ArgumentError("apply got no gradients: call `accumulate` first")
         with record(False):
-            self._apply(np.array(self._pending), tuple(self._sums), tuple(w.trainable for w in self._sums))
-        self._pending = 0
+            self._apply(np.array(self._pending), tuple(self._reached), tuple(w.trainable for w in self._reached))
+        self._pending, self._reached = 0, {}
 
     def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Tensor]]:
         with record():
@@ -94,25 +99,31 @@ class Step:
                 ops.check_finite(g, "a gradient")
         return result, gradients
 
-    def _update(self, gradients: dict[Variable, Tensor]) -> None:
+    def _update(self, gradients: dict[Variable, Tensor], checked: bool) -> None:
         values = list(gradients.values())
-        self._optimizer.update(list(gradients), self._reduce(values) if self._reduce else values)
+        if self._reduce:
+            values, checked = self._reduce(values), False
+            require_list(values, "the result of reduce", "gradients")
+        for g in () if checked else values:
+            ops.check_finite(g, "a combined gradient")
+        self._optimizer.update(list(gradients), values)
 
     def _run_whole(self, *batch: Any) -> Any:
         result, gradients = self._differentiate(*batch)
-        self._update(gradients)
+        self._update(gradients, checked=True)
         return result
 
-    def _run_accumulate(self, *batch: Any) -> Any:
+    def _run_accumulate(self, *batch: Any) -> tuple[Any, tuple[Variable, ...]]:
         result, gradients = self._differentiate(*batch)
         for w, g in gradients.items():
             if w not in self._sums:
                 self._sums[w] = Variable(np.zeros(*w.spec), trainable=False)
             self._sums[w].assign(self._sums[w] + g)
-        return result
+        return result, tuple(gradients)
 
     def _run_apply(self, count: Tensor, parameters: tuple[Variable, ...], trainable: tuple[bool, ...]) -> None:
         """The last two arguments are there to key the plan."""
-        self._update({w: self._sums[w] / count for w, moves in zip(parameters, trainable, strict=True) if moves})
+        means = {w: self._sums[w] / count for w, moves in zip(parameters, trainable, strict=True) if moves}
+        self._update(means, checked=False)
         for w in parameters:
             self._sums[w].assign(ops.zeros(*w.spec))

@@ -1,26 +1,25 @@
 """The native training loop."""
 
-import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from demitasse.compiler.compiled import Compiled
-from demitasse.core.errors import ArgumentError, DataError, NonFiniteError, RangeError
-from demitasse.core.spec import Array
-from demitasse.core.tensor import Tensor, as_array
+from demitasse.core import tree
+from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, NonFiniteError, RangeError
+from demitasse.core.spec import Array, is_whole
+from demitasse.core.tensor import Tensor
 from demitasse.data import Pipeline
 from demitasse.io.tensor_files import PathLike
 from demitasse.nn.module import Module, evaluating
 from demitasse.optim.optimizer import Optimizer
 from demitasse.train import checkpoint
+from demitasse.train.batches import Batches, as_batch, as_data, check_batches, count_samples, read_batches
 from demitasse.train.events import EpochEnd, EpochStart, Event, StepEnd
-from demitasse.train.metrics import Metric, default_metrics
+from demitasse.train.metrics import Metric, as_score, default_metrics
 from demitasse.train.step import Step
 
-Batches = Pipeline | Iterable[Sequence[Any]]
 Listener = Callable[[Event], object]
 
 
@@ -41,6 +40,10 @@ class Trainer:
     ) -> None:
         if not isinstance(model, Module):
             raise ArgumentError(f"Trainer got the model {model!r}, but needs an nn.Module")
+        if not callable(loss) or isinstance(loss, type):
+            raise ArgumentError(f"Trainer got the loss {loss!r}, but needs a function such as nn.cross_entropy")
+        if not (metrics is None or (isinstance(metrics, Mapping) and all(map(callable, metrics.values())))):
+            raise ArgumentError(f"Trainer got the metrics {metrics!r}, but needs a dict of names and functions")
         self._model, self._loss, self._optimizer, self._metrics = model, loss, optimizer, metrics
         self._step = Step(lambda *batch: self._forward(*batch)[0], optimizer)
         self._test = Compiled(self._forward, warn=False)
@@ -69,7 +72,7 @@ class Trainer:
 
     def step(self, *batch: Any) -> float:
         """Train on one batch, outside any epoch, and return its loss."""
-        return float(self._step(*_as_batch(batch)))
+        return float(self._step(*as_batch(batch)))
 
     def fit(
         self,
@@ -83,11 +86,10 @@ class Trainer:
 
         The model is put in training mode, unless only some of its layers are in eval mode. Return the epochs' results.
         """
-        if not isinstance(epochs, int | np.integer) or epochs < 0:
-            raise ArgumentError(f"got epochs={epochs!r}, but needs a whole number")
-        if epochs - self.epoch > 1 and any(isinstance(data, Iterator) for data in (train, test)):
-            raise ArgumentError("got an iterator, which would be empty after one epoch; needs a pipeline or a list")
-        listeners = [on_event] if callable(on_event) else on_event
+        self._check_run([train] if test is None else [train, test], epochs)
+        listeners = on_event if isinstance(on_event, Sequence) else [on_event]
+        if not all(map(callable, listeners)):
+            raise ArgumentError(f"got on_event={on_event!r}, but needs a function of an event, or a list of them")
 
         def tell(event: Event) -> None:
             for listener in listeners:
@@ -108,24 +110,37 @@ class Trainer:
             tell(results[-1])
         return results
 
+    def _check_run(self, sources: list[Batches], epochs: int) -> None:
+        for data in sources:
+            check_batches(data)
+        if not is_whole(epochs) or epochs < 0:
+            raise ArgumentError(f"got epochs={epochs!r}, but needs a whole number")
+        if epochs - self.epoch > 1 and any(isinstance(data, Iterator) for data in sources):
+            raise ArgumentError("got an iterator, which would be empty after one epoch; needs a pipeline or a list")
+        if 0 < epochs <= self.epoch and not self._resumed:
+            message = f"fit has nothing to do: epochs={epochs} counts the {self.epoch} that are finished; ask for more"
+            warnings.warn(message, DemitasseWarning, stacklevel=3)
+
     def _taken_up(self, train: Batches) -> Batches:
-        """Note which data are trained on. After a resume they take the seeds of the earlier run."""
+        """Note which data are trained on. After a resume or a stop they take the seeds of the earlier run."""
         position, batches = self._position, len(train) if isinstance(train, Sized) else None
         if position.batch and batches != position.batches:
             raise DataError(
                 f"training stopped within an epoch of {position.batches} batches, but these data have {batches}"
             )
-        if isinstance(train, Pipeline):
-            if self._resumed and len(train.seeds) == len(position.seeds):
-                train = train.with_seeds(position.seeds)
-            position.seeds = list(train.seeds)
-        position.batches = batches
+        seeds = list(train.seeds) if isinstance(train, Pipeline) else []
+        if position.batch and len(seeds) != len(position.seeds):
+            problem = f"{len(position.seeds)} random stages, but these data have {len(seeds)}"
+            raise DataError(f"training stopped within an epoch of data with {problem}")
+        if isinstance(train, Pipeline) and (self._resumed or position.batch) and len(seeds) == len(position.seeds):
+            train, seeds = train.with_seeds(position.seeds), position.seeds
+        position.batches, position.seeds = batches, seeds
         return train
 
     def _train_epoch(self, train: Batches, tell: Listener) -> bool:
         """Return whether the epoch was finished."""
         position = self._position
-        with closing(_read(train, position.epoch, position.batch)) as batches:
+        with closing(read_batches(train, position.epoch, position.batch)) as batches:
             for batch in batches:
                 if self._stopping:
                     return False
@@ -136,7 +151,7 @@ class Trainer:
                     where = f"epoch {position.epoch + 1}, batch {position.batch + 1}"
                     cure = "; try a lower learning rate" if isinstance(error, NonFiniteError) else ""
                     raise type(error)(f"training stopped before the update of {where}: {error}{cure}") from None
-                samples = len(batch[-1])
+                samples = count_samples(batch)
                 position.batch += 1
                 position.loss_sum += loss * samples
                 position.samples += samples
@@ -153,18 +168,14 @@ class Trainer:
         """Return the means of the "loss" and of the metrics over all samples, in eval mode."""
         totals: dict[str, float] = {}
         samples = 0
-        with evaluating(self._model), closing(_read(data)) as batches:
+        with evaluating(self._model), closing(read_batches(data)) as batches:
             for batch in batches:
-                loss, output = self._test(*_as_batch(batch))
-                scores, target = {"loss": float(loss)}, np.asarray(batch[-1])
-                if isinstance(output, Tensor):
-                    output = np.asarray(output)
-                metrics = self._metrics
-                if metrics is None:
-                    metrics = default_metrics(output, target) if isinstance(output, np.ndarray) else {}
-                scores |= {name: float(metric(output, target)) for name, metric in metrics.items()}
-                totals = {name: totals.get(name, 0) + score * len(target) for name, score in scores.items()}
-                samples += len(target)
+                loss, output, target = _as_arrays((*self._test(*batch), batch[-1]))
+                metrics = default_metrics(output, target) if self._metrics is None else self._metrics
+                scores = {"loss": loss, **{name: metric(output, target) for name, metric in metrics.items()}}
+                count = count_samples(batch)
+                totals = {name: totals.get(name, 0) + as_score(name, score) * count for name, score in scores.items()}
+                samples += count
         if not samples:
             raise DataError("the test data gave no batches")
         return {name: total / samples for name, total in totals.items()}
@@ -172,7 +183,7 @@ class Trainer:
     def predict(self, *inputs: Any) -> Array:
         """Return the model's output for one batch, in eval mode."""
         with evaluating(self._model):
-            return self._predict(*map(_as_data, inputs)).numpy()
+            return _as_arrays(self._predict(*map(as_data, inputs)))
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Write all that training needs to go on with the same bits. The file appears whole, or not at all."""
@@ -184,27 +195,6 @@ class Trainer:
         self._resumed = True
 
 
-def _as_data(item: Any) -> Any:
-    """Lists would count as constants of the plan."""
-    return as_array(item) if isinstance(item, list) else item
-
-
-def _as_batch(batch: Sequence[Any]) -> list[Any]:
-    if len(batch) < 2:
-        raise ArgumentError(f"got a batch of {len(batch)} arrays, but needs the inputs and then the target")
-    return list(map(_as_data, batch))
-
-
-def _read(data: Batches, epoch: int = 0, start: int = 0) -> Generator[Sequence[Any], None, None]:
-    if isinstance(data, Pipeline) and data.batch_size is None:
-        raise ArgumentError("got single samples, but needs batches: end the pipeline with `.batch(size)`")
-    if isinstance(data, Pipeline):
-        yield from data.epoch(epoch, start)
-        return
-    for batch in itertools.islice(data, start, None):
-        if not isinstance(batch, tuple | list):
-            raise ArgumentError(
-                f"got a batch that is a {type(batch).__name__}, but needs a tuple (inputs..., target); "
-                "for whole arrays, use `data.arrays(x, y).batch(size)`"
-            )
-        yield batch
+def _as_arrays(result: Any) -> Any:
+    tensors, structure = tree.flatten(result, lambda item: isinstance(item, Tensor))
+    return tree.unflatten(structure, (x.numpy() for x in tensors))
