@@ -61,7 +61,6 @@ struct Pack : Kernel {
 
 // The channels of a window, by group. Tasks may share out the columns, in units as wide as the register tile.
 struct Channels {
-  static constexpr Index kUnit = kGemmPanels * kPanel;
   Index groups, depth, columns;  // the last two are of one group
 
   Channels(const Arguments& arguments, Index from, Index to)
@@ -69,15 +68,16 @@ struct Channels {
     require(from % groups == 0 && to % groups == 0, "the groups do not divide the channels");
   }
   Index panels() const { return divide_up(columns, kPanel); }
-  Index units() const { return groups * divide_up(columns, kUnit); }
+  Index units() const { return groups * tiles_across(columns); }
 
   // Calls visit(group, first column in the group, number of columns) for a range of units.
   template <class Visit>
   void each(Index begin, Index end, Visit visit) const {
-    const Index a_group = divide_up(columns, kUnit);
+    const Index a_group = tiles_across(columns);
     while (begin < end) {
       const Index first = begin % a_group, count = std::min(end - begin, a_group - first);
-      visit(begin / a_group, first * kUnit, std::min(count * kUnit, columns - first * kUnit));
+      const Index column = first * kGemmColumns;
+      visit(begin / a_group, column, first + count < a_group ? count * kGemmColumns : columns - column);
       begin += count;
     }
   }
@@ -115,7 +115,7 @@ struct Conv : Kernel {
         channels(arguments, from_channels, to_channels),
         source(Formula::source(arguments.part("source"), backward ? window.out_pixels() : window.in_pixels(),
                                from_channels, *this)),
-        gather(window, backward, band_pixels(window, pixels), bool(source.plain())),
+        gather(window, backward, band_pixels(window, pixels), bool(source.plain()), true),
         tasks(std::min(1e6, 1.0 * window.out_pixels() * window.out_channels * window.taps() * window.in_channels /
                                 channels.groups / kLeastProducts)),
         bands(gather.bands(), tasks),
@@ -201,17 +201,17 @@ struct ConvWeightGradient : Kernel {
     sums = shared.take(product({bands.parts, part_size}));
     staged = own.take(gather.staged_floats());
     staged_gradient = own.take(gather.most_pixels() * window.out_channels);
-    panels = own.take(gather.most_pixels() * Channels::kUnit);
+    panels = own.take(gather.most_pixels() * round_up(kMostGemmVecs * kLanes, kPanel));
   }
 
   Index panel_size() const { return rows.size() * kPanel; }
 
   void add_band(Index pixels, const float* input, const float* dy, Index slice, float* totals, bool add,
                 float* own) const {
-    channels.each(units.begin(slice), units.end(slice), [&](Index group, Index first, Index columns) {
-      for (Index column = first; column < first + columns; column += Channels::kUnit) {
+    for (Index unit = units.begin(slice); unit < units.end(slice); ++unit)
+      channels.each(unit, unit + 1, [&](Index group, Index column, Index columns) {
         // Columns past the group's end get sums too, which nothing reads.
-        const Index width = round_up(std::min(Channels::kUnit, first + columns - column), kPanel);
+        const Index width = round_up(columns, kLanes);
         const float* from = dy + group * channels.columns + column;
         for (Index n = 0; n < width; n += kLanes)
           for (Index p = 0; p < pixels; ++p)
@@ -221,8 +221,7 @@ struct ConvWeightGradient : Kernel {
             {input + group * channels.depth, own + panels, pixels * kPanel, steps.data(), pixels,
              totals + (group * channels.panels() + column / kPanel) * panel_size(), kPanel, panel_size(), width, add},
             rows.data(), rows.size());
-      }
-    });
+      });
   }
 
   HOT void store_panel(const Run& run, Index panel) const {

@@ -23,6 +23,7 @@ struct Copy : Kernel {
       elements = product({elements, sizes[i]});
       from_last += product({sizes[i] - 1, from_strides[i]}), to_last += product({sizes[i] - 1, to_strides[i]});
     }
+    require(elements <= to_last + 1, "the output's elements overlap");
     source = arguments.buffer<const From>("source", from_last + 1);
     output = arguments.buffer<To>("output", to_last + 1);
   }

@@ -13,9 +13,15 @@ struct Step {
   std::int32_t a, b;
 };
 
-// The register tile: sums, one row of b and a broadcast must all fit.
-constexpr int kGemmPanels = kLanes == 16 ? 2 : 1;
-constexpr int kGemmRows = kLanes == 16 ? 8 : kLanes == 8 || kRegisters == 32 ? 6 : 3;
+// The register tile: its sums, one row of b and a broadcast must all fit. The last tile of a row may be narrower or
+// a little wider, so that 20 columns cost as much as 24, not 32.
+constexpr int kGemmVecs = kLanes == 4 ? 4 : 2, kGemmColumns = kGemmVecs * kLanes, kMostGemmVecs = kLanes == 4 ? 4 : 3;
+constexpr int gemm_rows(int vecs) { return std::min(8, kRegisters * 3 / 4 / vecs); }
+
+// How many tiles lie side by side across these columns.
+constexpr Index tiles_across(Index columns) {
+  return std::max<Index>(1, divide_up(columns - (kMostGemmVecs - kGemmVecs) * kLanes, kGemmColumns));
+}
 
 struct Product {
   const float* a;
@@ -29,59 +35,54 @@ struct Product {
   bool add;
 };
 
-template <int Rows, int Panels, class Row>
+template <int Rows, int Vecs, class Row>
 HOT void multiply_tile(const Product& p, const Row* rows, Walk& walk) {
-  constexpr int kVecs = Panels * kPanelVecs;
-  Vec sums[Rows][kVecs] = {};
+  Vec sums[Rows][Vecs];
   const float* a[Rows];
-  UNROLL for (int r = 0; r < Rows; ++r) a[r] = p.a + rows[r].from;
+  UNROLL for (int r = 0; r < Rows; ++r) {
+    a[r] = p.a + rows[r].from;
+    UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] = Vec{};
+  }
   Walk ahead = walk;
   for (const Step *step = p.steps, *end = step + p.depth; step < end; ++step) {
     ahead.step();
-    Vec b[kVecs];
-    UNROLL for (int v = 0; v < kVecs; ++v) b[v] =
-        load(p.b + step->b + v / kPanelVecs * p.panel_stride + v % kPanelVecs * kLanes);
+    Vec b[Vecs];
+    UNROLL for (int v = 0; v < Vecs; ++v) {
+      b[v] = load(p.b + step->b + v / kPanelVecs * p.panel_stride + v % kPanelVecs * kLanes);
+    }
     UNROLL for (int r = 0; r < Rows; ++r) {
       const Vec value = splat(a[r][step->a]);
-      UNROLL for (int v = 0; v < kVecs; ++v) sums[r][v] += value * b[v];
+      UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] += value * b[v];
     }
   }
   walk = ahead;
-  auto target = [&](int r, int v) {
-    return p.c + rows[r].to * p.row_stride + v / kPanelVecs * p.column_stride + v % kPanelVecs * kLanes;
-  };
-  if (p.columns >= Panels * kPanel) {
-    UNROLL for (int r = 0; r < Rows; ++r) {
-      UNROLL for (int v = 0; v < kVecs; ++v) store(target(r, v), p.add ? load(target(r, v)) + sums[r][v] : sums[r][v]);
-    }
-    return;
-  }
-  float spilled[Rows][kVecs * kLanes];
+  const Product q = p;  // stores could change *p, for all that the compiler knows
   UNROLL for (int r = 0; r < Rows; ++r) {
-    UNROLL for (int v = 0; v < kVecs; ++v) store(spilled[r] + v * kLanes, sums[r][v]);
-  }
-  for (int r = 0; r < Rows; ++r)
-    for (int n = 0; n < p.columns; ++n) {
-      float& result = target(r, n / kLanes)[n % kLanes];
-      result = p.add ? result + spilled[r][n] : spilled[r][n];
+    float* row = q.c + rows[r].to * q.row_stride;
+    UNROLL for (int v = 0; v < Vecs; ++v) {
+      float* target = row + v / kPanelVecs * q.column_stride + v % kPanelVecs * kLanes;
+      const Index lanes = v < Vecs - 1 ? kLanes : q.columns - v * kLanes;
+      store(target, q.add ? load(target, lanes) + sums[r][v] : sums[r][v], lanes);
     }
+  }
 }
 
 // A Row has the fields `from` and `to`.
 template <class Row>
 void multiply(Product p, const Row* rows, Index count) {
-  if (count == 0) return;
-  const Index tiles = divide_up(count, kGemmRows), height = count / tiles, taller = count % tiles;
-  for (; p.columns > 0; p.columns -= kGemmPanels * kPanel) {
-    // While one pass over the rows works, it fetches the panels of the next.
-    Walk walk(p.b + kGemmPanels * p.panel_stride, divide_up(kGemmPanels * kPanel * 4, tiles));
-    with_constant<kGemmPanels>(divide_up(p.columns, kPanel), [&](auto panels) {
+  constexpr int kPanels = kGemmColumns / kPanel;
+  for (Index left = count ? tiles_across(p.columns) : 0; left > 0; --left) {
+    with_constant<kMostGemmVecs>(left > 1 ? kGemmVecs : divide_up(p.columns, kLanes), [&](auto width) {
+      constexpr int kVecs = decltype(width)::value, kRows = gemm_rows(kVecs);
+      const Index tiles = divide_up(count, kRows), height = count / tiles, taller = count % tiles;
+      // While one pass over the rows works, it fetches the panels of the next.
+      Walk walk(p.b + kPanels * p.panel_stride, divide_up(kGemmColumns * 4, tiles));
       for (Index tile = 0; tile < tiles; ++tile)
-        with_constant<kGemmRows>(height + (tile < taller), [&](auto tile_rows) {
-          multiply_tile<tile_rows(), decltype(panels)::value>(p, rows + tile * height + std::min(tile, taller), walk);
+        with_constant<kRows>(height + (tile < taller), [&](auto tile_rows) {
+          multiply_tile<tile_rows(), kVecs>(p, rows + tile * height + std::min(tile, taller), walk);
         });
     });
-    p.b += kGemmPanels * p.panel_stride, p.c += kGemmPanels * p.column_stride;
+    p.b += kPanels * p.panel_stride, p.c += kPanels * p.column_stride, p.columns -= kGemmColumns;
   }
 }
 

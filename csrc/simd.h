@@ -6,6 +6,10 @@
 #include <initializer_list>
 #include <utility>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 // Arrays of vectors stay in registers only if their loops are unrolled and every call is inlined.
 #define UNROLL _Pragma("GCC unroll 16")
 #define HOT __attribute__((flatten, noinline))
@@ -41,28 +45,48 @@ using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
 inline Vec load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
 inline void store(float* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
 
-// These two touch only the first `count` floats, which may be none or more than a vector.
-inline Vec load(const float* from, Index count) {
-  if (count >= kLanes) return load(from);
-  float lanes[kLanes] = {};
-  if (count > 0) std::memcpy(lanes, from, count * sizeof(float));
-  return load(lanes);
-}
-inline void store(float* to, Vec value, Index count) {
-  if (count >= kLanes) return store(to, value);
-  float lanes[kLanes];
-  store(lanes, value);
-  if (count > 0) std::memcpy(to, lanes, count * sizeof(float));
-}
-
-inline void fill(float* to, Index count, float value) {
-  for (Index i = 0; i < count; i += kLanes) store(to + i, splat(value), count - i);
-}
-
 inline Ints lane_numbers() {
   Ints numbers{};
   UNROLL for (int i = 0; i < kLanes; ++i) numbers[i] = i;
   return numbers;
+}
+
+// Part of a vector: from 1 to kLanes - 1 floats. Vector extensions have no masks, and a call to memcpy would spill
+// every register.
+#if defined(__AVX512F__)
+inline Vec load_part(const float* from, int count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
+inline void store_part(float* to, Vec value, int count) { _mm512_mask_storeu_ps(to, (1 << count) - 1, value); }
+#elif defined(__AVX2__)
+inline Vec load_part(const float* from, int count) {
+  return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < count));
+}
+inline void store_part(float* to, Vec value, int count) {
+  _mm256_maskstore_ps(to, (__m256i)(lane_numbers() < count), value);
+}
+#else
+inline Vec load_part(const float* from, int count) {
+  Vec value{};
+  UNROLL for (int i = 0; i < kLanes - 1; ++i) value[i] = i < count ? from[i] : 0;
+  return value;
+}
+inline void store_part(float* to, Vec value, int count) {
+  UNROLL for (int i = 0; i < kLanes - 1; ++i) {
+    if (i < count) to[i] = value[i];
+  }
+}
+#endif
+
+// These two touch only the first `count` floats, which may be none or more than a vector.
+inline Vec load(const float* from, Index count) {
+  return count >= kLanes ? load(from) : count > 0 ? load_part(from, count) : Vec{};
+}
+inline void store(float* to, Vec value, Index count) {
+  if (count >= kLanes) return store(to, value);
+  if (count > 0) store_part(to, value, count);
+}
+
+inline void fill(float* to, Index count, float value) {
+  for (Index i = 0; i < count; i += kLanes) store(to + i, splat(value), count - i);
 }
 
 template <int Half, int... I>

@@ -4,6 +4,7 @@ namespace demitasse {
 namespace {
 
 constexpr Index kLargestOffset = (Index{1} << 31) - 1;
+constexpr Index kImagesOfATile = 8;
 
 Axis read_axis(const Arguments& arguments, const std::string& name) {
   const auto& n = arguments.list(name, 6, 0, 1 << 28);
@@ -29,25 +30,56 @@ Gather::Line::Line(const Axis& axis, bool backward)
       to(backward ? axis.in : axis.out),
       from_step(backward ? 1 : axis.stride),
       to_step(backward ? axis.stride : 1),
-      steps(divide_up(to, to_step)),
-      phases(std::min(to_step, to)) {
+      steps(divide_up(to, to_step)) {
+  for (Index first = 0; first < std::min(to_step, to); ++first)
+    lanes.push_back({{}, first, 0, divide_up(to - first, to_step)});
   for (Index tap = 0; tap < axis.taps; ++tap) {
     const Index reach = tap * axis.dilation - axis.padding;
-    const Index phase = (reach % to_step + to_step) % to_step;
-    if (phase >= to) continue;
-    const Index offset = backward ? (phase - reach) / to_step : reach;
-    phases[phase].emplace_back(tap, offset);
+    const Index first = (reach % to_step + to_step) % to_step;
+    if (first >= to) continue;
+    const Index offset = backward ? (first - reach) / to_step : reach;
+    lanes[first].taps.emplace_back(tap, offset);
     low = std::min(low, offset), high = std::max(high, offset);
   }
 }
 
-Gather::Gather(const Window& window, bool backward, Index band_pixels, bool plain)
+std::vector<Gather::Lane> Gather::Line::without_padding() const {
+  std::vector<Lane> split;
+  for (const Lane& lane : lanes)
+    for (Index i = lane.begin; i < lane.end; ++i) {
+      Lane one{{}, lane.first, i, i + 1};
+      for (auto [tap, offset] : lane.taps)
+        if (0 <= i * from_step + offset && i * from_step + offset < from) one.taps.emplace_back(tap, offset);
+      if (i > lane.begin && split.back().taps == one.taps)
+        ++split.back().end;
+      else
+        split.push_back(one);
+    }
+  return split;
+}
+
+// A border pixel is alone in its phase, so a band needs several whole images to fill a register tile.
+bool Gather::drop_padding_taps() {
+  if (batch_ < 2 * kImagesOfATile || rows_.to * columns_.to > 256) return false;
+  auto reads = [](const std::vector<Lane>& lanes) {
+    double total = 0;
+    for (const Lane& lane : lanes) total += lane.taps.size() * (lane.end - lane.begin);
+    return total;
+  };
+  const auto rows = rows_.without_padding(), columns = columns_.without_padding();
+  if (reads(rows) * reads(columns) > 0.75 * reads(rows_.lanes) * reads(columns_.lanes)) return false;
+  rows_.lanes = rows, columns_.lanes = columns;
+  return true;
+}
+
+Gather::Gather(const Window& window, bool backward, Index band_pixels, bool plain, bool skip_padding)
     : backward_(backward),
       rows_(window.rows, backward),
       columns_(window.columns, backward),
       batch_(window.batch),
       channels_(backward ? window.out_channels : window.in_channels) {
-  const Index wanted_steps = std::max<Index>(1, band_pixels / (rows_.to_step * columns_.to));
+  Index wanted_steps = std::max<Index>(1, band_pixels / (rows_.to_step * columns_.to));
+  if (skip_padding && drop_padding_taps()) wanted_steps = std::max(wanted_steps, kImagesOfATile * rows_.steps);
   steps_ = divide_up(rows_.steps, divide_up(rows_.steps, wanted_steps));
   images_ = divide_up(batch_, divide_up(batch_, std::max<Index>(1, wanted_steps / rows_.steps)));
   auto inside = [](const Line& line) { return line.low == 0 && line.span(line.steps) <= line.from; };
@@ -58,20 +90,21 @@ Gather::Gather(const Window& window, bool backward, Index band_pixels, bool plai
               product({most_pixels(), window.in_channels + window.out_channels}) <= kLargestOffset &&
               product({window.rows.in + height_, window.columns.in + width_}) <= kLargestOffset / 2,
           "the image is too large");
-  for (size_t row = 0; row < rows_.phases.size(); ++row)
-    for (size_t column = 0; column < columns_.phases.size(); ++column) add_phase(row, column, window.columns.taps);
+  for (const Lane& rows : rows_.lanes)
+    for (const Lane& columns : columns_.lanes) add_phase(rows, columns, window.columns.taps);
 }
 
-void Gather::add_phase(Index row_phase, Index column_phase, Index taps_a_row) {
+void Gather::add_phase(const Lane& rows, const Lane& columns, Index taps_a_row) {
   using Offset = std::int32_t;
   Phase& phase = phases.emplace_back();
-  for (auto [row_tap, down] : rows_.phases[row_phase])
-    for (auto [column_tap, right] : columns_.phases[column_phase])
+  for (auto [row_tap, down] : rows.taps)
+    for (auto [column_tap, right] : columns.taps)
       phase.taps.push_back({Offset(((down - rows_.low) * width_ + right - columns_.low) * channels_),
                             Offset(row_tap * taps_a_row + column_tap), Offset(down * columns_.from + right)});
   for (Index image = 0; image < images_; ++image)
-    for (Index i = 0, row = row_phase; i < steps_ && row < rows_.to; ++i, row += rows_.to_step)
-      for (Index j = 0, column = column_phase; column < columns_.to; ++j, column += columns_.to_step) {
+    for (Index i = rows.begin; i < std::min(rows.end, steps_); ++i)
+      for (Index j = columns.begin; j < columns.end; ++j) {
+        const Index row = rows.first + i * rows_.to_step, column = columns.first + j * columns_.to_step;
         const Index down = i * rows_.from_step, right = j * columns_.from_step;
         phase.pixels.push_back({Offset(((image * height_ + down) * width_ + right) * channels_),
                                 Offset((image * rows_.to + row) * columns_.to + column),

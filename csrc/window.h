@@ -38,7 +38,7 @@ class Gather {
     std::int32_t from, number, position;
   };
   // Going backward through a stride of s, a destination row meets other taps according to its number modulo s.
-  // Pixels that meet the same taps form a phase. Going forward there is only one.
+  // Pixels that meet the same taps form a phase. Going forward there is as a rule only one.
   struct Phase {
     std::vector<Pixel> pixels;
     std::vector<Tap> taps;
@@ -48,7 +48,9 @@ class Gather {
 
   // Forward reads the window's input and makes its output; backward is the transpose.
   // A source that is `plain` and needs no padding is read where it lies.
-  Gather(const Window& window, bool backward, Index band_pixels, bool plain);
+  // With `skip_padding`, small images whose taps often meet padding get a phase for each kind of border, with only the
+  // taps that meet the image.
+  Gather(const Window& window, bool backward, Index band_pixels, bool plain, bool skip_padding = false);
 
   Index bands() const { return divide_up(batch_, images_) * divide_up(rows_.steps, steps_); }
   Band band(Index number) const;
@@ -62,15 +64,22 @@ class Gather {
   std::vector<Phase> phases;
 
  private:
+  // The destination positions along one axis that meet the same taps.
+  struct Lane {
+    std::vector<std::pair<Index, Index>> taps;  // number and offset
+    Index first, begin, end;                    // the positions are first + i * to_step, for i from begin to end
+  };
   struct Line {
     Line(const Axis& axis, bool backward);
-    Index from, to, from_step, to_step, steps;
-    Index low = 0, high = 0;                                   // the range of the taps' offsets, and of 0
-    std::vector<std::vector<std::pair<Index, Index>>> phases;  // each tap's number and offset
+    std::vector<Lane> without_padding() const;
     Index span(Index count) const { return (count - 1) * from_step + high - low + 1; }
+    Index from, to, from_step, to_step, steps;
+    Index low = 0, high = 0;  // the range of the taps' offsets, and of 0
+    std::vector<Lane> lanes;
   };
 
-  void add_phase(Index row_phase, Index column_phase, Index taps_a_row);
+  bool drop_padding_taps();
+  void add_phase(const Lane& rows, const Lane& columns, Index taps_a_row);
 
   bool backward_, in_place_;
   Line rows_, columns_;

@@ -98,6 +98,11 @@ class Schedule:
             streams = self.streams(node) if self.in_region(node) else []
             earliest = (len(self.nodes) + 1 if node in late else 0, 1)
             self.times[node] = max([earliest, *(self._ready(x, x in streams) for x in node.inputs)])
+        # An optimizer's slots wait for the update that reads them, so that the two share a pass.
+        for node in reversed(self.nodes):
+            users = self.users[node.outputs[0]] if node in late and self.roles[node] is Role.MAP else []
+            if users and all(self.in_region(user) and node.outputs[0] in self.streams(user) for user in users):
+                self.times[node] = min(self.times[user] for user in users)
 
     def _ready(self, x: Value, streamed: bool) -> Time:
         """A value that is read element by element can be used in the very pass that makes it."""

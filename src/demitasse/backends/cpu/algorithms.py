@@ -108,7 +108,7 @@ def choose(nodes: list[Node], steady: set[Value]) -> list[Node]:
             chosen.append(both)
             merged = following
         elif isinstance(op, ConvWeightGradient):
-            variant = _winograd_variant(op, node.inputs[0].shape, node.inputs[1].shape)
+            variant = _winograd_variant(op, node.inputs[1].shape, node.inputs[0].shape)
             chosen.append(replace(node, op=WinogradWeightGradient(op.window, variant)) if variant else node)
         else:
             chosen += _convolution(node, op, steady)
