@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+PEERS := $(VENV)/.peers
+
+.PHONY: setup demo test lint format bench clean
+
+setup: $(INSTALLED)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install. It is made again, which builds the kernels again, when their source changes.
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard csrc/*) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/demo.py
+
+# Tests of behaviour must pass in every compile mode, so they run in all three.
+test: lint
+	$(BIN)/pytest -q
+	DEMITASSE_COMPILE=never $(BIN)/pytest -q --ignore tests/backends --ignore tests/data
+	DEMITASSE_COMPILE=always $(BIN)/pytest -q --ignore tests/backends --ignore tests/data
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror csrc/*
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i csrc/*
+
+$(PEERS): | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet torch==2.13.0 onnx onnxruntime
+	touch $@
+
+bench: $(INSTALLED) $(PEERS)
+	$(BIN)/python benchmarks/race.py $(WORKLOADS)
+
+clean:
+	rm -rf build $(VENV)
