@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 import demitasse
 from demitasse import data
-from demitasse.cli import nets, sources
+from demitasse.cli import nets, recipe, sources
 
 
 def described(run="run"):
@@ -56,6 +56,32 @@ def test_a_folder_is_learnt_and_the_run_is_kept(train, colours):
 def test_each_built_in_model_takes_its_own_size(model, channels):
     net = nets.BUILT_IN[model]
     assert demitasse.infer(net.make(7), (2, channels, net.size, net.size)).shape == (2, 7)
+
+
+@pytest.mark.parametrize("model", ["resnet32", "mobilenet"])
+def test_a_head_start_makes_the_first_gradients_smaller(model):
+    pictures = np.random.default_rng(0).standard_normal((8, 3, 32, 32), np.float32)
+
+    def first_gradient(net):
+        with demitasse.record():
+            loss = demitasse.nn.cross_entropy(net(pictures), np.arange(8))
+        return np.linalg.norm(demitasse.vjp([loss], [np.ones(())], [net[0].weight])[0])
+
+    demitasse.seed(0)
+    assert first_gradient(nets.Net(model).make(8, (3, 32, 32))) < first_gradient(nets.BUILT_IN[model].make(8)) / 3
+
+
+def test_only_vggs_dropout_is_fitted_to_the_run():
+    vgg, own = nets.Net("vgg"), nets.Net("vgg", Path("net.py"))
+    cases = (vgg, 50_000), (vgg, 5_000_000), (own, 50_000)
+    assert [recipe.fitted_dropout(*case) for case in cases] == [0.05, 1, 1]
+
+
+def test_dropout_can_be_scaled(train, colours):
+    assert "dropout scaled by 0.5" in train("--dropout 0.5 --out scaled").out
+    Path("net.py").write_text(Path("net.py").read_text().replace("Dropout(0.1)", "Dropout(0.05)"))
+    train()
+    assert Path("scaled/weights.safetensors").read_bytes() == Path("run/weights.safetensors").read_bytes()
 
 
 def test_top_5_is_shown_for_many_classes(train, paint):
@@ -158,6 +184,7 @@ def test_files_of_others_are_never_replaced(train, colours):
         ("--threads 0", "got 0 threads"),
         ("--rate nan", "not a number above 0"),
         ("--rate 1e30 --batch 4", "try a lower learning rate"),
+        ("--dropout 2", "not a number from 0 to 1"),
         ("--epochs 0", "--epochs"),
         ("--resume --overwrite", "give only one"),
         ("--resume", "there is no run in run"),

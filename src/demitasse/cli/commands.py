@@ -33,6 +33,12 @@ def _positive(rate: float | None) -> float | None:
     return rate
 
 
+def _share(scale: float | None) -> float | None:
+    if scale is not None and not 0 <= scale <= 1:
+        raise typer.BadParameter(f"{scale} is not a number from 0 to 1.")
+    return scale
+
+
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use. Default: one for each core.")]
 
 
@@ -71,6 +77,14 @@ def train(
         bool | None,
         Option("--flip/--no-flip", help="Mirror training pictures. Default: only in named sets other than mnist."),
     ] = None,
+    dropout: Annotated[
+        float | None,
+        Option(
+            callback=_share,
+            metavar="SCALE",
+            help="Scales the model's dropout rates. Default: 1, but less in vgg's short runs.",
+        ),
+    ] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Fixes every random choice. Default: 0.")] = None,
     threads: Threads = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its options.")] = False,
@@ -83,7 +97,7 @@ def train(
     if resume and overwrite:
         raise typer.BadParameter("--resume keeps the run and --overwrite replaces it; give only one.")
     _set_threads(threads)
-    request = starting.Request(model, data, test_data, root, epochs, rate, batch, size, flip, seed)
+    request = starting.Request(model, data, test_data, root, epochs, rate, batch, size, flip, dropout, seed)
     folder = RunFolder(out.expanduser())
     job = starting.resumed(request, folder) if resume else starting.fresh(request, folder, overwrite)
     raise typer.Exit(training.train(job))

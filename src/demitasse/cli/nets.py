@@ -13,24 +13,26 @@ from typing import NamedTuple
 import numpy as np
 
 from demitasse import models, nn
+from demitasse.cli.head_start import calm_classifier, calm_residuals, open_relus
 from demitasse.core.errors import ArgumentError, DataError, DemitasseError, MissingFileError, ShapeError
 from demitasse.core.tensor import Tensor
 from demitasse.nn.module import evaluating
 
 
 class BuiltIn(NamedTuple):
-    make: Callable[[int], nn.Module]
+    make: Callable[[int], nn.Sequential]
     size: int
     rate: float  # the highest learning rate, at a batch of 128
+    head_start: Callable[[nn.Sequential], None] | None = None
 
 
 BUILT_IN = {
     "lenet": BuiltIn(models.lenet, 28, 3e-3),
-    "vgg": BuiltIn(models.vgg, 32, 1e-3),
-    "resnet32": BuiltIn(models.resnet32, 32, 6e-3),
-    "resnet18": BuiltIn(models.resnet18, 224, 2e-3),
-    "resnet50": BuiltIn(models.resnet50, 224, 1e-3),
-    "mobilenet": BuiltIn(models.mobilenet, 224, 3e-3),
+    "vgg": BuiltIn(models.vgg, 32, 1e-3, calm_classifier),
+    "resnet32": BuiltIn(models.resnet32, 32, 6e-3, calm_residuals),
+    "resnet18": BuiltIn(models.resnet18, 224, 2e-3, calm_residuals),
+    "resnet50": BuiltIn(models.resnet50, 224, 2e-3, calm_residuals),
+    "mobilenet": BuiltIn(models.mobilenet, 224, 3e-3, open_relus),
 }
 
 
@@ -79,6 +81,8 @@ class Net:
                     f"its output for 2 pictures is {found}, but {classes} classes need {(2, classes)}; "
                     "a function with the parameter `classes` is given their number"
                 )
+        if self.built_in and self.built_in.head_start and isinstance(model, nn.Sequential):
+            self.built_in.head_start(model)
         return model
 
     def _function(self) -> Callable[..., object]:

@@ -59,12 +59,14 @@ class Meter:
 class _Bar(Meter):
     def __init__(self, steps_per_epoch: int, epochs: int, bar: "Progress") -> None:
         super().__init__(steps_per_epoch, epochs)
-        self._bar, self._task = bar, bar.add_task("", figures="")
+        self._bar, self._task = bar, bar.add_task("", visible=False, figures="")
 
     def start_epoch(self, start: EpochStart) -> None:
         super().start_epoch(start)
         title = f"epoch {start.epoch}/{start.epochs}"
-        self._bar.reset(self._task, description=title, total=start.batches, completed=start.done, figures="")
+        self._bar.reset(
+            self._task, description=title, total=start.batches, completed=start.done, visible=True, figures=""
+        )
 
     def start_test(self, pictures: int) -> None:
         self._bar.reset(self._task, description="testing", total=pictures, figures="")

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from demitasse import optim
+from demitasse import nn, optim
 from demitasse.cli.nets import Net
 from demitasse.cli.preprocessing import LARGE, Preprocessing
 from demitasse.data import Pipeline
+from demitasse.train import Trainer
 
 EPOCHS = 10
 LONG_RUN = 20  # epochs; a shorter run does not overfit enough to repay strong augmentation
+FULL_DROPOUT_PICTURES = 1_000_000  # seen in all, as in 20 epochs of CIFAR-10
 OWN_MODEL_RATE = 3e-3
 WEIGHT_DECAY = 0.05
 WARMUP_SHARE = 1 / 6
@@ -27,6 +29,7 @@ class Recipe:
     rate: float
     batch: int
     flip: bool
+    dropout: float  # scales the model's own rates
     seed: int
 
     def batches(self, pictures: Pipeline, preprocessing: Preprocessing) -> Pipeline:
@@ -46,16 +49,24 @@ class Recipe:
         drop_last = len(pictures) % batch <= batch // 2
         return preprocessing.normalized(pictures).batch(batch, drop_last).prefetch()
 
-    def optimizer(self, steps_per_epoch: int) -> optim.Optimizer:
-        """AdamW, since it needs far less tuning than SGD across models and in runs of few steps."""
+    def trainer(self, model: nn.Module, steps_per_epoch: int) -> Trainer:
+        """It uses AdamW, whose best rate differs far less from model to model than SGD's."""
+        for layer in model.named_modules().values():
+            if isinstance(layer, nn.Dropout):
+                layer.rate *= self.dropout
         steps = self.epochs * steps_per_epoch
         warmup_steps = min(math.ceil(steps * WARMUP_SHARE), MOST_WARMUP_STEPS)
         schedule = optim.warmup(optim.polynomial_decay(self.rate, steps), warmup_steps)
-        return optim.AdamW(schedule, weight_decay=WEIGHT_DECAY)
+        return Trainer(model, nn.cross_entropy, optim.AdamW(schedule, weight_decay=WEIGHT_DECAY))
 
 
 def fitted_size(net: Net, typical_side: int) -> int:
     return net.built_in.size if net.built_in else min(typical_side, 224)
+
+
+def fitted_dropout(net: Net, pictures_seen: int) -> float:
+    """vgg's is so heavy that a short run would end before it had learnt much."""
+    return round(min(pictures_seen / FULL_DROPOUT_PICTURES, 1.0), 2) if net == Net("vgg") else 1.0
 
 
 def fitted_batch(pictures: int, size: int) -> int:

@@ -27,8 +27,8 @@ def _checked(annotation: Any, value: Any, path: str) -> Any:
         return from_json(kind, value, f"{path}.")
     if kind is tuple and isinstance(value, list):
         return tuple(_checked(parts[0], item, f"{path}[{index}]") for index, item in enumerate(value))
-    if kind is float and type(value) is int:
-        return float(value)
+    if (kind, type(value)) == (float, int) or (kind is int and type(value) is float and value.is_integer()):
+        return kind(value)  # JSON has only one kind of number
     if type(value) is not kind:
         raise ValueError(f"{path} is {value!r:.80}, but needs to be {_WORDS[kind]}")
     return value

@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict, dataclass, replace
 
-from demitasse import nn
 from demitasse.cli import recipe, sources
 from demitasse.cli.nets import BUILT_IN, Net
 from demitasse.cli.preprocessing import Preprocessing, typical_side
@@ -27,6 +26,7 @@ class Request:
     batch: int | None
     size: int | None
     flip: bool | None
+    dropout: float | None
     seed: int | None
 
     def located(self) -> "Request":
@@ -61,6 +61,7 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
     folder.check_free(overwrite)
     splits = sources.open_splits(request.data, request.test_data, request.root)
     side = typical_side(splits.train)
+    epochs = request.epochs or recipe.EPOCHS
     size = request.size or recipe.fitted_size(net, side)
     batch = request.batch or recipe.fitted_batch(len(splits.train), size)
     # Unknown pictures may be letters, road signs or left and right hands, whose mirror image is another class.
@@ -69,10 +70,11 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
         request.data,
         request.test_data,
         request.root,
-        epochs=request.epochs or recipe.EPOCHS,
+        epochs=epochs,
         rate=request.rate or recipe.fitted_rate(net, min(batch, len(splits.train))),
         batch=batch,
         flip=safe_to_flip if request.flip is None else request.flip,
+        dropout=recipe.fitted_dropout(net, epochs * len(splits.train)) if request.dropout is None else request.dropout,
         seed=request.seed or 0,
     )
     preprocessing = Preprocessing.measured(splits.train, splits.channels, size, side)
@@ -124,6 +126,6 @@ def _job(folder: RunFolder, run: Run, net: Net, splits: sources.Splits, *, is_ne
     seed(run.recipe.seed)
     model = net.make(len(run.classes), run.preprocessing.shape)
     batches = run.recipe.batches(splits.train, run.preprocessing)
-    trainer = Trainer(model, nn.cross_entropy, run.recipe.optimizer(len(batches)))
+    trainer = run.recipe.trainer(model, len(batches))
     folder.check_writable()
     return Job(folder, run, net, splits, batches, trainer, is_new)

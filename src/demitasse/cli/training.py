@@ -41,11 +41,13 @@ def _introduce(job: Job) -> None:
     parameters = sum(parameter.size for parameter in job.trainer.model.parameters())
     pictures = f"{prepared.size}x{prepared.size} {'grey' if prepared.channels == 1 else 'colour'} pictures"
     test = f"{len(splits.test):,} {'held out ' * splits.held_out}to test"
+    dropout = "" if recipe.dropout == 1 else f"dropout scaled by {recipe.dropout:g}, "
     say(f"model   {job.net}: {counted(parameters, 'parameter')}, on {pictures}")
     say(f"data    {recipe.data}: {len(splits.classes):,} classes, {len(splits.train):,} pictures to train, {test}")
     say(
         f"recipe  {counted(recipe.epochs, 'epoch')}, batch {job.batches.batch_size}, rate {recipe.rate:g}, "
-        f"{'flips' if recipe.flip else 'no flips'}, seed {recipe.seed}, {counted(get_threads(), 'thread')}"
+        f"{'flips' if recipe.flip else 'no flips'}, {dropout}"
+        f"seed {recipe.seed}, {counted(get_threads(), 'thread')}"
     )
     if not job.is_new:
         say(f"resuming in epoch {job.trainer.epoch + 1}, after {counted(job.trainer.optimizer.steps, 'step')}")
