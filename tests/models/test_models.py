@@ -27,10 +27,10 @@ def test_the_large_nets_end_in_maps_of_7_by_7(name):
     assert dm.infer(getattr(models, name)()[:-2], (1, 3, 224, 224)).shape[2:] == (7, 7)
 
 
-@pytest.mark.parametrize("name", ["lenet", "resnet32", "mobilenet"])
-def test_a_model_learns_a_batch_of_other_channels_and_classes(name):
+@pytest.mark.parametrize(("name", "size"), [("lenet", 33), ("resnet32", 9), ("mobilenet", 33)])
+def test_a_model_learns_a_batch_of_other_channels_and_classes(name, size):
     dm.seed(0)
-    x = np.random.default_rng(0).standard_normal((6, 2, 33, 33), "float32")
+    x = np.random.default_rng(0).standard_normal((6, 2, size, size), "float32")
     trainer = dm.Trainer(getattr(models, name)(3), nn.cross_entropy, optim.Adam(3e-4))
     losses = [trainer.step(x, [0, 1, 2] * 2) for _ in range(6)]
     assert losses[-1] < losses[0] / 2

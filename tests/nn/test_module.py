@@ -150,6 +150,8 @@ MISTAKES = [
     (lambda: nn.Linear(2, init=nn.init.normal), ArgumentError, "nn.init.normal itself"),
     (lambda: nn.ConvTranspose2d(3, 3, groups=2), ArgumentError, "^ConvTranspose2d: got groups=2"),
     (lambda: nn.MaxPool2d((2, 2, 2)), ArgumentError, "MaxPool2d: got size="),
+    (lambda: nn.Conv2d(2, 3, padding=np.ones(2)), ArgumentError, "Conv2d: got padding=array"),
+    (lambda: nn.Linear(2, bias=np.ones(2)), ArgumentError, "Linear: .*True or False"),
     (lambda: nn.Dropout(50), ArgumentError, "Dropout: got rate=50"),
     (lambda: nn.BatchNorm(momentum=None), ArgumentError, "BatchNorm: got momentum=None"),
     (lambda: nn.Parameter(3, nn.init.zeros), ArgumentError, "needs a shape"),

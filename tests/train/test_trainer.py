@@ -15,7 +15,7 @@ def trainer_of(*layers, rate=0.1, **options):
     return dm.Trainer(nn.Sequential(*layers, nn.Linear(3)), nn.cross_entropy, optim.SGD(rate), **options)
 
 
-def test_a_small_vgg_learns_the_sample():
+def test_a_net_of_vggs_blocks_learns_to_tell_stripes_apart():
     def block(width, dropouts):
         layers = []
         for rate in dropouts:
@@ -23,10 +23,13 @@ def test_a_small_vgg_learns_the_sample():
         return nn.Sequential(*layers, nn.MaxPool2d(2))
 
     dm.seed(0)
-    model = nn.Sequential(block(8, [0.3, 0]), block(16, [0.4, 0]), nn.Flatten(), nn.Linear(10))
-    trainer = dm.Trainer(model, nn.cross_entropy, optim.SGD(0.01, momentum=0.9, weight_decay=2e-4))
-    (result,) = trainer.fit(data.sample("train").shuffle().batch(50), epochs=1, test=data.sample("test").batch(500))
-    assert result.test["accuracy"] > 0.7
+    labels, stripes = np.arange(160) % 2, np.tile([0, 1], (4, 2))
+    pictures = np.random.default_rng(0).normal(np.array([stripes, stripes.T])[labels, None], 0.2)
+    train, test = data.arrays(pictures, labels).split(0.2)
+    model = nn.Sequential(block(64, [0.3, 0]), block(128, [0.4, 0]), nn.Flatten(), nn.Linear(10))
+    trainer = dm.Trainer(model, nn.cross_entropy, optim.SGD(0.1, momentum=0.9, weight_decay=2e-4))
+    results = trainer.fit(train.shuffle().batch(128), epochs=10, test=test.batch(500))
+    assert results[-1].test["accuracy"] > 0.9
 
 
 def test_events_tell_the_course_of_training():

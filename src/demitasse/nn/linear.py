@@ -20,6 +20,12 @@ def _count(value: int, name: str) -> int:
     return whole_number(value, name, least=1)
 
 
+def _bias(size: int, wanted: bool) -> Parameter | None:
+    if not isinstance(wanted, bool):
+        raise ArgumentError(f"got a bias of type {type(wanted).__name__}, but needs True or False")
+    return Parameter((size,), init.zeros) if wanted else None
+
+
 class Linear(BuiltinLayer):
     """`x @ weight.T + bias` on the last axis. The weight is (features, inputs)."""
 
@@ -32,10 +38,6 @@ class Linear(BuiltinLayer):
         if not x.ndim or differ(x.shape[-1], inputs):
             raise refuse_input(x, f"(..., {inputs})")
         return ops.linear(tensor(x, self.weight.dtype), self.weight.build((features, x.shape[-1])), self.bias)
-
-
-def _bias(size: int, wanted: bool) -> Parameter | None:
-    return Parameter((size,), init.zeros) if wanted else None
 
 
 class _Conv(BuiltinLayer):

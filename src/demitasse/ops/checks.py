@@ -5,9 +5,9 @@ from typing import Any
 
 from demitasse.core.errors import ArgumentError, NonFiniteError, RangeError
 from demitasse.core.op import Op
-from demitasse.core.spec import Array, Spec
+from demitasse.core.spec import Array, Spec, is_whole
 from demitasse.core.tensor import TensorLike
-from demitasse.ops.rules import is_whole, require_integers
+from demitasse.ops.rules import require_integers
 
 
 class Check(Op):

@@ -10,9 +10,9 @@ from typing import Any
 from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.op import Gradients, Op
-from demitasse.core.spec import Array, Shape, Spec, differ, shapes_differ
+from demitasse.core.spec import Array, Shape, Spec, differ, is_whole, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
-from demitasse.ops.rules import float_type, is_whole, per_axis
+from demitasse.ops.rules import float_type, per_axis
 from demitasse.ops.shape import reshape
 from demitasse.ops.window import Padding, Sizes, Window
 

@@ -10,11 +10,11 @@ from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, RangeError, ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import UNKNOWN, Array, Spec, bool_, differ, int32, int64, shapes_differ
+from demitasse.core.spec import UNKNOWN, Array, Spec, bool_, differ, int32, int64, is_whole, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
 from demitasse.ops.checks import check_range
-from demitasse.ops.rules import is_whole, require_integers, resolve_axis, whole_number
+from demitasse.ops.rules import require_integers, resolve_axis, whole_number
 from demitasse.ops.shape import Slice, expand_dims, flatten, moveaxis, reshape, zeros
 
 

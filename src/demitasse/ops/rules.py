@@ -8,8 +8,7 @@ from typing import Any
 
 from demitasse.core.context import located
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
-from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ
-from demitasse.core.spec import is_whole as is_whole
+from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ, is_whole
 
 Axes = int | Sequence[int] | None
 

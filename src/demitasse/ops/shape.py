@@ -10,17 +10,9 @@ from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Gradients, Identity, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, differ, is_known, shapes_differ
+from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, differ, is_known, is_whole, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
-from demitasse.ops.rules import (
-    broadcast_shapes,
-    is_whole,
-    per_axis,
-    require_list,
-    resolve_axes,
-    resolve_axis,
-    whole_number,
-)
+from demitasse.ops.rules import broadcast_shapes, per_axis, require_list, resolve_axes, resolve_axis, whole_number
 
 Slices = tuple[tuple[int | None, int | None, int | None], ...]  # start, stop and step on each axis
 

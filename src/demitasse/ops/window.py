@@ -28,10 +28,11 @@ class Window:
     ) -> "Window":
         """Padding is "same", "valid", a number, or for each axis a number or a pair."""
         sizes, dilations = per_axis(size, axes, "size"), per_axis(dilation, axes, "dilation")
-        if padding == "same":
+        named = padding if isinstance(padding, str) else None
+        if named == "same":
             totals = [gap * (taps - 1) for taps, gap in zip(sizes, dilations, strict=True)]
             padding = [(total // 2, total - total // 2) for total in totals]
-        elif padding == "valid":
+        elif named == "valid":
             padding = 0
         each = padding if isinstance(padding, Sequence) else [padding] * axes
         if isinstance(each, str) or len(each) != axes:
