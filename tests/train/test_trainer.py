@@ -158,3 +158,13 @@ def test_a_mistake_is_explained_before_any_update(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(trainer)
     assert trainer.optimizer.steps == 0
+
+
+def test_a_half_read_iterator_is_refused_and_a_fresh_one_goes_on():
+    batches = [(np.full((2, 3), n, "f"), np.zeros(2, int)) for n in range(4)]
+    trainer, half_read = dm.Trainer(nn.Linear(2), nn.cross_entropy, optim.SGD(0.1)), iter(batches)
+    trainer.fit(half_read, on_event=lambda event: isinstance(event, dm.train.StepEnd) and trainer.stop())
+    with pytest.raises(dm.DataError, match="needs a fresh one"):
+        trainer.fit(half_read)
+    trainer.fit(iter(batches))
+    assert (trainer.epoch, trainer.optimizer.steps) == (1, 4)

@@ -50,6 +50,7 @@ class Trainer:
         self._predict = Compiled(model, warn=False)
         self._position = checkpoint.Position()
         self._resumed = self._stopping = False
+        self._started: Iterator[Any] | None = None  # the last data, if reading uses them up
 
     @property
     def model(self) -> Module:
@@ -128,6 +129,9 @@ class Trainer:
             raise DataError(
                 f"training stopped within an epoch of {position.batches} batches, but these data have {batches}"
             )
+        if position.batch and train is self._started:
+            raise DataError("training stopped within this iterator, which cannot go back; needs a fresh one")
+        self._started = train if isinstance(train, Iterator) else None
         seeds = list(train.seeds) if isinstance(train, Pipeline) else []
         if position.batch and len(seeds) != len(position.seeds):
             problem = f"{len(position.seeds)} random stages, but these data have {len(seeds)}"
