@@ -39,6 +39,12 @@ using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
 
+// Hides a value from the optimizer, which would otherwise work out dozens of addresses before a loop and spill them.
+inline Index opaque(Index value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 inline Vec splat(float value) { return value - Vec{}; }
 
 using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));

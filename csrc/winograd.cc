@@ -60,17 +60,19 @@ class Winograd : public Kernel {
  private:
   using Reader = typename Tiles<F>::Reader;
   static constexpr int kPlanes = F::kPoints * F::kPoints;
-  static constexpr Index kBlockTiles = 32;
 
   // Either the transformed weights or the transformed tiles are read again and again: the smaller is the better.
   void plan() {
     const Index tiles = tiles_.strips * tiles_.across;
     by_panels_ = tiles <= (gradient_ ? 2 : 1) * filters_.to && filters_.panels >= 4;
-    block_strips_ = by_panels_ ? tiles_.strips : std::clamp<Index>(kBlockTiles / tiles_.across, 1, tiles_.strips);
+    // Small blocks stay in the cache, but large ones read the weights less often.
+    const Index wanted_tiles = filters_.depth <= 128 ? 16 : 32;
+    block_strips_ = by_panels_ ? tiles_.strips : std::clamp<Index>(wanted_tiles / tiles_.across, 1, tiles_.strips);
     block_tiles_ = round_up(block_strips_ * tiles_.across, 16);
-    // Each part with a weight gradient ends by inverting it, which costs about as much as the products of 8 tiles.
+    // A part's first block is not prefetched. With a weight gradient, a part also ends by inverting it, which costs
+    // about as much as the products of 8 tiles.
     blocks_ = Split(divide_up(tiles_.strips, block_strips_),
-                    gradient_ ? std::clamp<Index>(tiles / 256, 4, 32) : Split::kMostParts);
+                    gradient_ ? std::clamp<Index>(tiles / 256, 4, 32) : std::max<Index>(tiles / 128, 16));
 
     Space& of_block = by_panels_ ? shared : own;
     const Index all_weights = product({filters_.panels, filters_.panel_size()});

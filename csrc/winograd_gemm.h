@@ -27,6 +27,7 @@ HOT void multiply_rows(const float* a, Index square_step, Index depth, const flo
   Walk ahead = operands;
   auto step = [&](Index k) {
     ahead.step(), images.step();
+    asm volatile("" ::: "memory");  // or the compiler bunches the prefetches
     UNROLL for (int r = 0; r < Rows; ++r) {
       const Vec value = splat(Transposed ? a[16 * k + r] : a[16 * r + k]);
       UNROLL for (int v = 0; v < kPanelVecs; ++v) sums[r * kPanelVecs + v] += value * load(b + k * kPanel + v * kLanes);

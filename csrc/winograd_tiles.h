@@ -75,40 +75,41 @@ struct Tiles {
 
   // Transforms one strip, whose first tile is number `tile` in v.
   HOT void transform_inputs(const float* const (&rows)[kIn], Index tile, Planes v) const {
-    const Index channels = from.channels, stride = v.stride;
+    const Index channels = from.channels;
     for (Index column = 0; column < across; ++column, ++tile) {
       float* square = v.data + tile / 16 * 16 * depth + tile % 16 * 16;
       for (Index c = 0; c < channels; c += kLanes) {
         float* target = square + c / 16 * 256 + c % 16;
-        const Index origin = column * kOut * channels + c;
-        both_axes<kIn, P, F::input>([&](int i, int j) { return load(rows[i] + origin + j * channels); },
+        const Index origin = column * kOut * channels + c, step = opaque(channels), stride = opaque(v.stride);
+        both_axes<kIn, P, F::input>([&](int i, int j) { return load(rows[i] + origin + j * step); },
                                     [&](int i, int j, Vec value) { store(target + (i * P + j) * stride, value); });
       }
       for (Index point = 0; point < P * P && channels < depth; ++point)
-        std::fill_n(square + point * stride + channels / 16 * 256 + channels % 16, depth - channels, 0.f);
+        std::fill_n(square + point * v.stride + channels / 16 * 256 + channels % 16, depth - channels, 0.f);
     }
   }
 
   // Turns one panel of products, m[point][tile][16], into pixels.
   HOT void store_outputs(Index first, Index count, Index panel, Planes m, float* output) const {
-    const Index channels = to.channels, pitch = to.width * channels, stride = m.stride;
+    const Index channels = to.channels;
     const float* products = m.data;
     for (Index strip = first; strip < first + count; ++strip) {
       float* corner = output + first_written(strip) * channels + panel * kPanel;
       const Index rows = std::min<Index>(kOut, to.height - strip % down * kOut);
       for (Index column = 0; column < to.width; column += kOut, products += kPanel, corner += kOut * channels)
         for (Index v = 0, lanes = channels - panel * kPanel; v < kPanel && v < lanes; v += kLanes) {
+          const Index step = opaque(channels), pitch = opaque(to.width * channels), stride = opaque(m.stride);
           auto read = [&](int i, int j) { return load(products + (i * P + j) * stride + v); };
           if (rows == kOut && column + kOut <= to.width && v + kLanes <= lanes) {
             both_axes<P, kOut, F::output>(
-                read, [&](int i, int j, Vec value) { store(corner + i * pitch + j * channels + v, value); });
+                read, [&](int i, int j, Vec value) { store(corner + i * pitch + j * step + v, value); });
             continue;
           }
           Vec tile[kOut][kOut];
           both_axes<P, kOut, F::output>(read, [&](int i, int j, Vec value) { tile[i][j] = value; });
           for (Index i = 0; i < rows; ++i)
             for (Index j = 0; j < std::min<Index>(kOut, to.width - column); ++j)
-              store(corner + i * pitch + j * channels + v, tile[i][j], lanes - v);
+              store(corner + i * pitch + j * step + v, tile[i][j], lanes - v);
         }
     }
   }
@@ -130,14 +131,15 @@ struct Tiles {
 
   // Writes z[point][tile][16]. Lanes past the last channel get other values, whose sums nothing reads.
   HOT void transform_activations(const float* staged, Index count, Index panel, Planes z) const {
-    const Index channels = to.channels, pitch = across * kOut * channels, stride = z.stride;
+    const Index channels = to.channels, row = across * kOut * channels;
     float* target = z.data;
     for (Index strip = 0; strip < count; ++strip)
       for (Index column = 0; column < across; ++column, target += kPanel)
         for (int v = 0; v < kPanel; v += kLanes) {
-          const float* corner = staged + (strip * pitch + column * channels) * kOut + panel * kPanel + v;
+          const Index step = opaque(channels), pitch = opaque(row), stride = opaque(z.stride);
+          const float* corner = staged + (strip * row + column * channels) * kOut + panel * kPanel + v;
           both_axes<kOut, P, F::output_t>(
-              [&](int i, int j) { return load(corner + i * pitch + j * channels); },
+              [&](int i, int j) { return load(corner + i * pitch + j * step); },
               [&](int i, int j, Vec value) { store(target + (i * P + j) * stride + v, value); });
         }
   }

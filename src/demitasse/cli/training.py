@@ -52,7 +52,7 @@ def _introduce(job: Job) -> None:
     if not job.is_new:
         say(f"resuming in epoch {job.trainer.epoch + 1}, after {counted(job.trainer.optimizer.steps, 'step')}")
     if not plots.installed():
-        tell("note", "for curves, a confusion matrix and TensorBoard events: pip install 'demitasse[plots]'")
+        tell("note", "for curves, a confusion matrix and TensorBoard events, install the extra [plots]")
 
 
 class _Training:
