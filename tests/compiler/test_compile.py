@@ -159,6 +159,17 @@ def test_a_compiled_method_sees_its_module_change():
     assert stack.scaled(ONES).tolist() == [6] * 3
 
 
+def test_a_module_that_is_read_but_never_called_is_watched_too():
+    holder = nn.Module()
+    holder.head, holder.temperature = nn.LeakyReLU(0.5), 2.0
+    function = dm.compile(lambda x: holder.head(x) / holder.temperature)
+    assert function(-ONES).tolist() == [-0.25] * 3
+    holder.temperature = 4.0
+    assert function(-ONES).tolist() == [-0.125] * 3
+    holder.head = nn.ReLU()
+    assert function(-ONES).tolist() == [0] * 3
+
+
 def test_reading_a_value_goes_on_eagerly_once_and_names_the_line():
     total, runs = dm.Variable(0.0), []
 

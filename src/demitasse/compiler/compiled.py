@@ -20,7 +20,7 @@ from demitasse.core.errors import ArgumentError, DemitasseWarning
 from demitasse.core.graph import Value
 from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
-from demitasse.core.trace import Trace, Watched
+from demitasse.core.trace import Trace
 from demitasse.core.variable import transaction
 
 _MOST_PLANS = 16  # of one function
@@ -47,14 +47,12 @@ def _borrowed(x: Any) -> Tensor:
 class _Entry:
     digest: int
     key: Any
-    watched: list[Any]  # the Modules and Variables that the trace met
+    watched: list[Callable[[], Any]]  # these give the fingerprints of the Modules and Variables that the trace met
     fingerprints: list[Any]
-    replay: Replay | None  # None if the function has to run eagerly
+    replay: Replay | None = None  # None if the function has to run eagerly
 
     def serves(self, digest: int, key: Any) -> bool:
-        return (
-            digest == self.digest and key == self.key and self.fingerprints == [x._fingerprint() for x in self.watched]
-        )
+        return digest == self.digest and key == self.key and self.fingerprints == [take() for take in self.watched]
 
 
 class Compiled:
@@ -94,25 +92,25 @@ class Compiled:
         entry = next((entry for entry in self._entries if entry.serves(digest, key)), None)
         if entry is not None:
             self._misses.clear()
+        elif self._is_restless(digest) and mode == "auto":
+            return self._eagerly(leaves, structure)
         else:
-            restless = mode == "auto" and len(self._misses) >= _PATIENCE and digest not in self._misses
-            self._misses.append(digest)
-            if restless:
-                return self._eagerly(leaves, structure)
             trace, result, observed = self._trace(arguments, leaves, structure)
-            replay = (
-                None
-                if trace.abandoned
-                else (RecordedReplay if context.recording else Replay)(trace, layouts, result, observed)
-            )
-            watched = list(trace.watched.values())
-            entry = _Entry(digest, key, watched, [x._fingerprint() for x in watched], replay)
+            watched = [x._fingerprint for x in trace.watched.values()]
+            entry = _Entry(digest, key, watched, [take() for take in watched])
             if trace.abandoned:
                 self._remember(entry)
                 self._report(*trace.abandoned)
                 return result
+            entry.replay = (RecordedReplay if context.recording else Replay)(trace, layouts, result, observed)
         self._remember(entry)
         return entry.replay(arguments) if entry.replay else self._eagerly(leaves, structure)
+
+    def _is_restless(self, digest: int) -> bool:
+        """Note a call that has no plan, and say whether it is one more of many that never repeat."""
+        restless = len(self._misses) >= _PATIENCE and digest not in self._misses
+        self._misses.append(digest)
+        return restless
 
     def _remember(self, entry: _Entry) -> None:
         self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
@@ -120,10 +118,6 @@ class Compiled:
 
     def _call(self, arguments: list[Tensor], structure: Any) -> Any:
         args, kwargs = tree.unflatten(structure, iter(arguments))
-        if context.trace:
-            for owner in (getattr(self._function, "__self__", None), *args, *kwargs.values()):
-                if isinstance(owner, Watched):
-                    owner._watch()
         return self._function(*args, **kwargs)
 
     def _eagerly(self, leaves: list[Any], structure: Any) -> Any:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from demitasse.core import op as ops
 from demitasse.core.context import changed, context
@@ -134,44 +134,3 @@ def feed(source: Callable[[int], Array], owner: object) -> Tensor:
     value = trace.new_value(Spec(sample.shape, sample.dtype))
     trace.feeds[value] = lambda: source(earlier)
     return Tensor(value)
-
-
-class Watched:
-    """An object whose attributes steer traced code. Setting one drops the plans that used the object."""
-
-    _unwatched: ClassVar[frozenset[str]] = frozenset()
-    _revision = 0
-    _containers: tuple[str, ...] = ()  # attributes that can change without being set
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        self._revise(name)
-
-    def __delattr__(self, name: str) -> None:
-        super().__delattr__(name)
-        self._revise(name)
-
-    def _revise(self, name: str) -> None:
-        if name not in self._unwatched:
-            state = vars(self)
-            others = tuple(other for other in self._containers if other != name)
-            state["_containers"] = (*others, name) if isinstance(state.get(name), list | dict) else others
-            state["_revision"] = self._revision + 1
-
-    def _watch(self) -> None:
-        if context.trace:
-            context.trace.watched[id(self)] = self
-
-    def _fingerprint(self) -> Any:
-        if not self._containers:
-            return self._revision
-        containers = (vars(self)[name] for name in self._containers)
-        return self._revision, [[_mark(item) for item in _items(container)] for container in containers]
-
-
-def _items(container: Any) -> Any:
-    return container.values() if isinstance(container, dict) else container
-
-
-def _mark(item: Any) -> Any:
-    return item if isinstance(item, int | float | str | Watched) else id(item)

@@ -15,8 +15,8 @@ from demitasse.core.observe import tap
 from demitasse.core.signatures import Explained, misfit
 from demitasse.core.spec import Spec, as_dtype
 from demitasse.core.tensor import Tensor, tensor
-from demitasse.core.trace import Watched
 from demitasse.core.variable import Variable
+from demitasse.core.watched import Watched
 from demitasse.nn.summary import Row, format_summary
 from demitasse.ops.random import RandomStream
 
@@ -38,7 +38,7 @@ class Module(Watched):
     A layer's name is its path of attributes, such as `body.3`. Errors, weight files and `observe` use it.
     """
 
-    _unwatched = frozenset({"training"})
+    _modes = ("training",)
     training = True
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -69,7 +69,6 @@ class Module(Watched):
         return tensor(x) if isinstance(x, np.ndarray | np.generic | Variable) else x
 
     def _run(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        self._watch()
         kind = type(self).__name__
         with changed(layer=f"{name} ({kind})" if name else context.layer or kind):
             with locating(kind):
@@ -156,9 +155,6 @@ class Module(Watched):
         finally:
             _calls.rows = None
         print(format_summary(rows, list(self.named_variables().values())))
-
-    def _fingerprint(self) -> Any:
-        return self.training, super()._fingerprint()
 
     def __repr__(self) -> str:
         layers = [f"{name}: {item!r}" for name, item in self._members() if isinstance(item, Module)]

@@ -13,8 +13,9 @@ from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.signatures import Explained
 from demitasse.core.spec import Array, int64
 from demitasse.core.tensor import TensorLike, tensor
-from demitasse.core.trace import Watched, feed
+from demitasse.core.trace import feed
 from demitasse.core.variable import Variable
+from demitasse.core.watched import Watched
 from demitasse.ops.random import Increment
 from demitasse.ops.rules import require_list
 from demitasse.optim.schedules import Schedule
@@ -66,7 +67,6 @@ class Optimizer(Watched, Explained):
 
     def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
         """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""
-        self._watch()
         require_list(parameters, "update", "Variables")
         require_list(gradients, "update", "gradients")
         if strays := [type(w).__name__ for w in parameters if not isinstance(w, Variable)]:

@@ -1,0 +1,48 @@
+"""Objects whose attributes steer traced code, such as Modules and optimizers."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from demitasse.core.context import context
+
+_unnoticed = object.__getattribute__
+
+
+class Watched:
+    """A trace notes each of these that it reads from. Setting an attribute drops the plans of those traces."""
+
+    _unwatched: ClassVar[frozenset[str]] = frozenset()  # attributes that plans do not depend on
+    _modes: ClassVar[tuple[str, ...]] = ()  # attributes that go back and forth, so each value keeps its plans
+
+    if not TYPE_CHECKING:  # a type checker would take this to mean that any attribute exists
+
+        def __getattribute__(self, name: str) -> Any:
+            if context.trace:
+                context.trace.watched[id(self)] = self
+            return _unnoticed(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        self._revise(name)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._revise(name)
+
+    def _revise(self, name: str) -> None:
+        if name not in self._unwatched and name not in self._modes:
+            state = vars(self)
+            # Lists and dicts can change without being set.
+            others = tuple(other for other in state.get("_containers", ()) if other != name)
+            state["_containers"] = (*others, name) if isinstance(state.get(name), list | dict) else others
+            state["_revision"] = state.get("_revision", 0) + 1
+
+    def _fingerprint(self) -> list[Any]:
+        """What a plan checks before each call, so it has to be quick."""
+        state = _unnoticed(self, "__dict__")
+        marks = [state.get("_revision")]
+        for name in type(self)._modes:
+            marks.append(_unnoticed(self, name))
+        for name in state.get("_containers", ()):
+            items = state[name].values() if isinstance(state[name], dict) else state[name]
+            marks.append([item if isinstance(item, int | float | str | Watched) else id(item) for item in items])
+        return marks
