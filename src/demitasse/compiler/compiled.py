@@ -21,7 +21,7 @@ from demitasse.core.graph import Value
 from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
 from demitasse.core.trace import Trace
-from demitasse.core.variable import transaction
+from demitasse.core.variable import is_variable_memory, transaction
 
 _MOST_PLANS = 16  # of one function
 _PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
@@ -39,8 +39,14 @@ def _is_data(item: Any) -> bool:
 
 
 def _borrowed(x: Any) -> Tensor:
-    """A plan only reads its arguments and keeps none, so an array needs no copy."""
-    return x if isinstance(x, Tensor) else Tensor(Value.of(as_array(x, copy=None)))
+    """A plan only reads its arguments and keeps none, so an array needs no copy unless the plan may change it."""
+    return x if isinstance(x, Tensor) else Tensor(Value.of(as_array(x, copy=is_variable_memory(x) or None)))
+
+
+def _firsts(arguments: list[Tensor]) -> tuple[int, ...]:
+    """For each argument, the first place at which the same tensor stands. A gradient for one is a gradient for all."""
+    places: dict[Value, int] = {}
+    return tuple(places.setdefault(x._value, place) for place, x in enumerate(arguments))
 
 
 @dataclass(eq=False)
@@ -83,7 +89,7 @@ class Compiled:
         arguments = list(map(tensor if context.recording else _borrowed, leaves))
         layouts = [layout.strides_of(x._array()) for x in arguments]
         setting = context.recording, context.layer, observed_names(), active_backend()
-        key = structure, tuple(x.spec for x in arguments), tuple(layouts), setting
+        key = structure, tuple((x.spec, x._variable) for x in arguments), _firsts(arguments), tuple(layouts), setting
         try:
             digest = hash(key)
         except TypeError as error:
@@ -103,6 +109,13 @@ class Compiled:
                 self._report(*trace.abandoned)
                 return result
             entry.replay = (RecordedReplay if context.recording else Replay)(trace, layouts, result, observed)
+            if not trace.is_repeatable:
+                # Once, that may be a Module setting itself up. If it happens again, it is what the function does.
+                replay, entry.replay = entry.replay, None
+                if self._misses.count(digest) > 1:
+                    self._remember(entry)
+                self._latest = replay
+                return replay(arguments)
         self._remember(entry)
         return entry.replay(arguments) if entry.replay else self._eagerly(leaves, structure)
 
@@ -130,8 +143,10 @@ class Compiled:
     ) -> tuple[Trace, Any, dict[str, Tensor]]:
         trace, observer = Trace(), Observer(observed_names())
         stand_ins = [trace.argument(x.spec, leaf) for x, leaf in zip(arguments, leaves, strict=True)]
+        for stand_in, x in zip(stand_ins, arguments, strict=True):
+            stand_in._variable = x._variable
         with transaction(), changed(observers=(observer,)), trace.active():
-            result = self._call(stand_ins, structure)
+            result = self._call([stand_ins[first] for first in _firsts(arguments)], structure)
         if trace.abandoned:
             for name, value in observer.items():
                 tap(name, value)

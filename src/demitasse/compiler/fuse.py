@@ -47,8 +47,9 @@ class _Fuser(Schedule):
         if self.in_region(user):
             return x in self.streams(user)
         kernel = self.kernels.get(user)
-        places = [place for place, value in enumerate(user.inputs) if value is x]
-        return kernel is not None and x.dtype == float32 and all(place in kernel.sources for place in places)
+        if kernel is None or not kernel.sources or x.dtype != float32:
+            return False
+        return all(place in kernel.sources for place, value in enumerate(user.inputs) if value is x)
 
     def _store_what_is_shared(self) -> None:
         loads: dict[Value, set[Value]] = {}  # the stored tensors that computing a value reads

@@ -17,6 +17,8 @@ from demitasse.core.trace import Trace
 
 
 class Subgraph(Op):
+    is_composite = True
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._plans: dict[Any, Plan] = {}
@@ -52,7 +54,7 @@ class Subgraph(Op):
         return [next(gradients) if found else None for found in reached]
 
     def _trace_backward(self, seeded: Sequence[bool], wanted: Sequence[bool]) -> tuple["Subgraph", list[bool]]:
-        """Return an op from the inputs, outputs and seeds to the gradients, and which inputs get one."""
+        """Return an op from the inputs, outputs and seeds to the gradients, and which of those wanted get one."""
         graph = self.graph
         with Trace(runnable=False).active() as trace, record():
             inputs = [trace.argument(x.spec) for x in graph.inputs]
@@ -68,7 +70,7 @@ class Subgraph(Op):
             saved = [trace.argument(y.spec)._value for y in outputs]
             ends = [y for y, has_seed in zip(outputs, seeded, strict=True) if has_seed]
             seeds = [trace.argument(y.spec) for y in ends]
-            found = iter(pull_back(ends, seeds, [x for x, want in zip(inputs, wanted, strict=True) if want]))
+            found = iter(pull_back(ends, seeds, [x for x, want in zip(inputs + outputs, wanted, strict=True) if want]))
         gradients = [next(found) if want else None for want in wanted]
 
         # Outputs of the forward pass are read, and only the elementwise values between them are computed again.

@@ -21,6 +21,7 @@ class Op:
     elementwise: ClassVar[bool] = False  # each output element needs only the input elements at its place
     is_view: ClassVar[bool] = False  # the output is the input under other strides
     has_effect: ClassVar[bool] = False  # it must run even if nothing uses its outputs
+    is_composite: ClassVar[bool] = False  # its outputs may feed each other, so `backward` serves them too
     derives_weights: ClassVar[bool] = False  # worth computing ahead when its inputs do not change
 
     @property
@@ -43,7 +44,10 @@ class Op:
         return ()
 
     def backward(self, call: Call, seeds: Sequence[Tensor | None], wanted: Sequence[bool]) -> Sequence[Tensor | None]:
-        """Return the gradients of the wanted inputs. For an op that computes them all together."""
+        """Return the gradients of the wanted inputs. For an op that computes them all together.
+
+        For a composite op, `wanted` and the result go on with the outputs and their whole gradients.
+        """
         outputs = [Tensor(value, call) for value in call.outputs]
         rules = self.gradient(*((seeds[0], outputs[0]) if len(outputs) == 1 else (seeds, outputs)), *call.inputs)
         return [rule() if rule and want else None for rule, want in itertools.zip_longest(rules, wanted)]

@@ -71,7 +71,8 @@ def pull_back(
     targets = {_key(x) for x in wrt}
     calls, affected = [], set(targets)
     for call in _history(outputs):
-        if any(_key(x) in affected for x in call.inputs):
+        holds_target = call.op.is_composite and not targets.isdisjoint(call.outputs)
+        if holds_target or any(_key(x) in affected for x in call.inputs):
             calls.append(call)
             affected.update(y for y in call.outputs if y.dtype.kind == "f")
 
@@ -90,11 +91,14 @@ def pull_back(
         arriving = [totals.get(y) if y in targets else totals.pop(y, None) for y in call.outputs]
         if all(seed is None for seed in arriving):
             continue
+        inner = call.outputs if call.op.is_composite else ()
+        wanted = [*(_key(x) in affected for x in call.inputs), *(y in targets for y in inner)]
         with changed(layer=call.layer):
-            gradients = call.op.backward(call, arriving, [_key(x) in affected for x in call.inputs])
-            for x, gradient in zip(call.inputs, gradients, strict=True):
+            gradients = call.op.backward(call, arriving, wanted)
+            for x, gradient in zip(call.inputs, gradients, strict=False):
                 if gradient is not None:
                     add(x, gradient)
+        totals.update({y: g for y, g in zip(inner, gradients[len(call.inputs) :], strict=True) if g is not None})
     return [totals.get(_key(x)) for x in wrt]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from demitasse.core import op as ops
-from demitasse.core.context import changed, context
+from demitasse.core.context import changed, context, record
 from demitasse.core.errors import ArgumentError
 from demitasse.core.graph import Node, Value
 from demitasse.core.spec import Array, Spec, is_known
@@ -31,6 +31,8 @@ class Trace:
         self.assigned: dict[Variable, Tensor] = {}
         self.captured: dict[Value, Tensor] = {}  # tensors with values that the function found elsewhere
         self.watched: dict[int, Any] = {}
+        self.made: set[Variable] = set()  # by the function itself
+        self.is_repeatable = True  # not if the next call would start from other state than a replay assumes
         self.feed_counts: Counter[int] = Counter()
         self.abandoned: tuple[str, str, int] | None = None  # why, and the file and line
         self._own: set[Value] = set()
@@ -70,10 +72,11 @@ class Trace:
     def read(self, variable: Variable) -> Tensor:
         if variable in self.assigned:
             assigned = self.assigned[variable]
-            if self.differentiable and self.runnable and (variable.trainable or assigned._origin):
+            if self.differentiable and self.runnable and variable.trainable:
                 self.abandon(None)  # a graph cannot say that the gradient belongs to the Variable
                 return variable._read()
-            return Tensor(assigned._value, variable=variable)
+            with record(False):  # no gradient passes through an assignment
+                return Tensor(ops.Identity()(assigned)._value, variable=variable)
         if variable not in self.reads:
             self.reads[variable] = self.new_value(variable.spec)
             self.watched[id(variable)] = variable
@@ -84,6 +87,7 @@ class Trace:
             self.read(variable)
         self.use(value)
         self.assigned[variable] = value
+        self.is_repeatable &= variable not in self.made
 
     def abandon(self, reason: str | None) -> None:
         """Run the ops so far, so that the function can go on eagerly. A `reason` is one that its author can remove."""

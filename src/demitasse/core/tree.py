@@ -18,7 +18,8 @@ def _describe(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> A
         return type(item), None, tuple(_describe(part, is_leaf, leaves) for part in item)
     if isinstance(item, dict):
         return type(item), tuple(item), tuple(_describe(part, is_leaf, leaves) for part in item.values())
-    return type(item), item  # with the type, since 1, 1.0 and True are equal
+    # With a tag, since 1, 1.0 and True are equal, and so are 0.0 and -0.0.
+    return item.hex() if type(item) is float else type(item), item
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:

@@ -55,6 +55,9 @@ class Variable(Operand):
         self._view: Any = _no_lease
         self._exposed = False  # a view may have written since the last look
         self._shadow: Array = None  # the memory at that look
+        self._in_plan = False  # a running plan will write to the memory
+        if context.trace:
+            context.trace.made.add(self)
 
     @property
     def spec(self) -> Spec:
@@ -85,7 +88,7 @@ class Variable(Operand):
             context.trace.abandon("takes a view of a Variable")
         lease = self._view()
         if lease is None:
-            self._bind(layout.dense(self.shape), writing=True)
+            self._move(layout.dense(self.shape), writing=True)
             lease = _Lease(self._shaped(), writable=True)
             self._view, self._exposed = weakref.ref(lease), True
         return np.asarray(lease)
@@ -108,7 +111,7 @@ class Variable(Operand):
 
     def _stored(self) -> Array:
         """An array of the stored values that no later change will touch."""
-        if self._view() is not None:
+        if self._in_plan or self._view() is not None:
             return self._shaped().copy()
         lease = self._snapshot()
         if lease is None:
@@ -143,6 +146,10 @@ class Variable(Operand):
         """Return flat memory at `strides` for a plan. One that writes to it must then call `_written`."""
         if writing:
             self._enter_journal()
+            self._in_plan = True
+        return self._move(strides, writing)
+
+    def _move(self, strides: Strides, writing: bool) -> Array:
         if strides != self._strides or (writing and self._snapshot() is not None):
             memory = layout.laid_out(self._shaped(), strides)
             if self._view() is not None:  # a view fixes the layout, so the plan works on a copy
@@ -151,6 +158,7 @@ class Variable(Operand):
         return self._memory
 
     def _written(self, memory: Array, strides: Strides) -> None:
+        self._in_plan = False
         if memory is not self._memory:
             self._shaped()[...] = layout.shaped(memory, self.shape, self.dtype, strides)
         self._note_change()
@@ -175,7 +183,8 @@ class Variable(Operand):
         return self.trainable, self._spec
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None}
+        unwatched = {"_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None, "_in_plan": False}
+        return {**vars(self), **unwatched}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -191,17 +200,35 @@ class Variable(Operand):
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, trainable={self.trainable})"
 
 
+def slot_for(parameter: Variable) -> Variable:
+    """Return zeros of a parameter's shape, for state that is made at its first use, even in a trace, and then kept."""
+    with changed(trace=None):
+        return Variable(np.zeros(*parameter.spec), trainable=False)
+
+
+def is_variable_memory(array: Array) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, _Lease)
+
+
 @contextmanager
 def transaction() -> Iterator[None]:
     """Undo the block's assignments if it raises."""
-    outer = context.journal
+    outer, trace = context.journal, context.trace
     journal: dict[Variable, Array] = {}
+    traced = dict(trace.assigned) if trace else {}
     try:
         with changed(journal=journal):
             yield
     except BaseException:
         for variable, array in journal.items():
             variable._store(array)
+        if trace:
+            trace.assigned = traced
+            for variable, value in traced.items() if trace.abandoned else ():  # these came before the block
+                variable.assign(value)
         raise
     if outer is not None:
-        outer.update({**journal, **outer})
+        for variable, array in journal.items():
+            outer.setdefault(variable, array)

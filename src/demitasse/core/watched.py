@@ -21,6 +21,8 @@ class Watched:
             return _unnoticed(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if context.trace and name in self._modes and getattr(self, name) != value:
+            context.trace.is_repeatable = False
         super().__setattr__(name, value)
         self._revise(name)
 
@@ -43,6 +45,21 @@ class Watched:
         for name in type(self)._modes:
             marks.append(_unnoticed(self, name))
         for name in state.get("_containers", ()):
-            items = state[name].values() if isinstance(state[name], dict) else state[name]
-            marks.append([item if isinstance(item, int | float | str | Watched) else id(item) for item in items])
+            marks.append(_mark(state[name]))
         return marks
+
+
+class _Same:
+    """Equal only for the very same object, which it keeps alive so that no other can take its address."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.item is self.item
+
+
+def _mark(item: Any) -> Any:
+    if isinstance(item, list | tuple | dict):
+        return [_mark(part) for part in (item.items() if isinstance(item, dict) else item)]
+    return item if type(item) in (int, float, str) else _Same(item)

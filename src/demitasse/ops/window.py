@@ -11,6 +11,7 @@ from demitasse.ops.rules import per_axis
 
 Sizes = int | Sequence[int]
 Padding = int | str | Sequence[int | tuple[int, int]]
+_LARGEST = 2**24
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ class Window:
             raise ArgumentError(f"got padding={padding!r}, but needs 'same', 'valid', a number, or {axes} of them")
         pairs = [per_axis(pair, 2, "padding", least=0) for pair in each]
         before, after = tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
-        return cls(sizes, per_axis(stride, axes, "stride"), dilations, before, after, bool(ceil_mode))
+        strides = per_axis(stride, axes, "stride")
+        if (largest := max((*strides, *dilations, *before, *after), default=0)) > _LARGEST:
+            raise ArgumentError(f"got a stride, dilation or padding of {largest}, but needs at most {_LARGEST}")
+        return cls(sizes, strides, dilations, before, after, bool(ceil_mode))
 
     @property
     def extent(self) -> Shape:

@@ -14,7 +14,7 @@ from demitasse.core.signatures import Explained
 from demitasse.core.spec import Array, int64
 from demitasse.core.tensor import TensorLike, tensor
 from demitasse.core.trace import feed
-from demitasse.core.variable import Variable
+from demitasse.core.variable import Variable, slot_for
 from demitasse.core.watched import Watched
 from demitasse.ops.random import Increment
 from demitasse.ops.rules import require_list
@@ -104,5 +104,5 @@ class _Slots:
     def of(self, names: Sequence[str], parameter: Variable) -> list[Variable]:
         for name in names:
             if (name, parameter) not in self.variables:
-                self.variables[name, parameter] = Variable(np.zeros(*parameter.spec), trainable=False)
+                self.variables[name, parameter] = slot_for(parameter)
         return [self.variables[name, parameter] for name in names]

@@ -12,7 +12,7 @@ from demitasse.core.context import changed, record
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.tape import pull_back, trainable_variables
 from demitasse.core.tensor import Tensor
-from demitasse.core.variable import Variable
+from demitasse.core.variable import Variable, slot_for
 from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
 
@@ -117,7 +117,7 @@ class Step:
         result, gradients = self._differentiate(*batch)
         for w, g in gradients.items():
             if w not in self._sums:
-                self._sums[w] = Variable(np.zeros(*w.spec), trainable=False)
+                self._sums[w] = slot_for(w)
             self._sums[w].assign(self._sums[w] + g)
         return result, tuple(gradients)
 

@@ -10,6 +10,8 @@ from demitasse.backends.cpu import algorithms, copies, formulas, pooling, reduct
 from demitasse.backends.cpu.table import TABLE, has_elements
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
+from demitasse.core.context import located
+from demitasse.core.errors import ShapeError
 from demitasse.core.graph import Node, Value
 
 
@@ -40,7 +42,15 @@ class CpuBackend(Backend):
 
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         kinds, descriptions = [x.kernel for x in launches], [_resolved(x.arguments) for x in launches]
-        program: Segment = self._module.Program(arrays, kinds, descriptions)
+        try:
+            program: Segment = self._module.Program(arrays, kinds, descriptions)
+        except ValueError as error:
+            if len(launches) > 1:  # find the one at fault
+                for launch in launches:
+                    self.link([launch], arrays)
+            node = next((node for node in launches[0].nodes if not node.op.elementwise), None)
+            problem = ShapeError(f"its sizes or options are beyond what the kernels can hold: {error}")
+            raise located(problem, str(kinds[0]), node.layer if node else "") from None
         return program
 
 

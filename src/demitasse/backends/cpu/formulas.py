@@ -86,13 +86,12 @@ class _Assembler:
     def last_read_of(self, y: Value, target: Placed) -> int:
         """The last node that reads memory which `y` will or may overwrite."""
         places = {x: self.builder.place(x) for x in self.region.inputs if not _is_number(x)}
-        overwritten = target.buffer
-        if (old := self.builder.replaces.get(y)) in places:
-            assert old is not None
-            overwritten = places[old].buffer
-            if all(placed == places[old] for placed in places.values() if placed.buffer is overwritten):
-                self.may_overwrite.add((target.buffer, overwritten))
-        return max((self.last_use[x] for x, placed in places.items() if placed.buffer is overwritten), default=-1)
+        overwritten = {target.buffer}
+        if (old := self.builder.replaces.get(y)) and (home := places.get(old)):
+            overwritten.add(home.buffer)
+            if all(placed == home for placed in places.values() if placed.buffer is home.buffer):
+                self.may_overwrite.add((target.buffer, home.buffer))
+        return max((self.last_use[x] for x, placed in places.items() if placed.buffer in overwritten), default=-1)
 
     def assemble(self, given: dict[Value, Placed]) -> dict[str, Any]:
         """`given` has the places of stored values that are already settled."""

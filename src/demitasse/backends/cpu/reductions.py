@@ -58,7 +58,12 @@ def _check_finite(builder: Builder, node: Node, step: Step) -> None:
     builder.launch("check_finite", count=node.inputs[0].spec.size, values=_any_dense(builder, node.inputs[0]))
 
 
-@kernel(CheckRange, when=lambda node: node.inputs[0].dtype == int64)
+def _has_modest_range(node: Node) -> bool:
+    assert isinstance(node.op, CheckRange)
+    return node.inputs[0].dtype == int64 and max(node.op.limit, abs(node.op.ignored or 0)) < 2**31
+
+
+@kernel(CheckRange, when=_has_modest_range)
 def _check_range(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, CheckRange)
     (x,), ignored = node.inputs, [] if node.op.ignored is None else [node.op.ignored]
