@@ -78,8 +78,8 @@ inline Vec add(Vec a, Vec b) { return a + b; }
 inline Vec subtract(Vec a, Vec b) { return a - b; }
 inline Vec multiply(Vec a, Vec b) { return a * b; }
 inline Vec divide(Vec a, Vec b) { return a / b; }
-inline Vec maximum(Vec a, Vec b) { return (a > b) | (a != a) ? a : b; }
-inline Vec minimum(Vec a, Vec b) { return (a < b) | (a != a) ? a : b; }
+inline Vec maximum(Vec a, Vec b) { return ((a > b) | (a != a)) ? a : b; }
+inline Vec minimum(Vec a, Vec b) { return ((a < b) | (a != a)) ? a : b; }
 inline Vec power(Vec a, Vec b) {
   for (int i = 0; i < kLanes; ++i) a[i] = std::pow(a[i], b[i]);
   return a;
