@@ -22,9 +22,9 @@ def _by_group(x: Array, groups: int) -> Array:
     return x.reshape(x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:]))
 
 
-def _filters(w: Array, tap: tuple[int, ...], groups: int) -> Array:
+def _filters(w: Array, tap: tuple[Any, ...], groups: int) -> Array:
     """(groups, out channels of a group, in channels of a group)"""
-    return w[(..., *tap)].reshape(groups, w.shape[0] // groups, w.shape[1])
+    return w[tap].reshape(groups, w.shape[0] // groups, w.shape[1])
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class ConvWeightGradient(Op):
         padded, grouped = self.window.padded(xp, x), _by_group(g, self.groups)
         for tap, met in self.window.taps(g.shape[2:]):
             products = grouped @ _by_group(padded[met], self.groups).swapaxes(2, 3)
-            dw[(..., *tap)] = products.sum(0).reshape(dw.shape[:2])
+            dw[tap] = products.sum(0).reshape(dw.shape[:2])
         return dw
 
     def gradient(self, seed: Tensor, y: Tensor, g: Tensor, x: Tensor) -> Gradients:

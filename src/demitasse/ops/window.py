@@ -78,8 +78,9 @@ class Window:
         canvas[place] = x
         return canvas
 
-    def taps(self, output: Shape) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...]]]:
-        """Yield each tap, with the index of the canvas's elements that it meets."""
+    def taps(self, output: Shape) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
+        """Yield each tap's index in a weight, and the index of the canvas's elements that it meets."""
         for tap in itertools.product(*map(range, self.size)):
             axes = zip(tap, self.dilation, self.stride, output, strict=True)
-            yield tap, (..., *(slice(t * gap, t * gap + (n - 1) * step + 1, step) for t, gap, step, n in axes))
+            met = (slice(t * gap, t * gap + (n - 1) * step + 1, step) for t, gap, step, n in axes)
+            yield (..., *tap), (..., *met)
