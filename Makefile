@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
+# These folders set the compile mode themselves, or do not use the engine.
+IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data
 
 .PHONY: setup demo test lint format bench clean
 
@@ -22,8 +24,8 @@ demo: $(INSTALLED)
 # Tests of behaviour must pass in every compile mode, so they run in all three.
 test: lint
 	$(BIN)/pytest -q
-	DEMITASSE_COMPILE=never $(BIN)/pytest -q --ignore tests/backends --ignore tests/data
-	DEMITASSE_COMPILE=always $(BIN)/pytest -q --ignore tests/backends --ignore tests/data
+	DEMITASSE_COMPILE=never $(BIN)/pytest -q $(IN_ANY_MODE)
+	DEMITASSE_COMPILE=always $(BIN)/pytest -q $(IN_ANY_MODE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

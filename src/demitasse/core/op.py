@@ -74,10 +74,10 @@ def run_reference(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> lis
     try:
         with np.errstate(all="ignore"):  # as in the fast kernels, bad values are for checks to find
             results = op.reference(np, *arrays)
+            results = results if isinstance(results, tuple | list) else [results]
+            return [np.asarray(result, spec.dtype) for result, spec in zip(results, specs, strict=True)]
     except DemitasseError as error:
         raise located(error, op.name) from None
-    results = results if isinstance(results, tuple | list) else [results]
-    return [np.asarray(result, spec.dtype) for result, spec in zip(results, specs, strict=True)]
 
 
 # How an op runs when it is not traced. The compiler puts the fast kernels here.
