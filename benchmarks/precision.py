@@ -33,7 +33,7 @@ def errors(got, exact):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["lenet", "resnet32", "vgg"])
-    parser.add_argument("--batches", type=int, default=3, help="the errors are the RMS over this many random batches")
+    parser.add_argument("--batches", type=int, default=12, help="the errors are the RMS over this many random batches")
     args = parser.parse_args()
     print(f"{'':10}{'loss: ours':>12}{'PyTorch':>10}{'gradients: ours':>18}{'PyTorch':>10}{'ratio':>7}")
     for name in args.workloads:
