@@ -59,6 +59,11 @@ def compiled(file: FileDescriptorProto) -> FileDescriptor:
     return descriptor
 
 
+def repeats(field: Any) -> bool:
+    """Whether the field that a descriptor describes is repeated. Protobuf 6 and 7 changed the way to ask."""
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
+
+
 def _add_values(enum: Any, values: list[str]) -> None:
     for value in values:
         name, number = value.split("=")
