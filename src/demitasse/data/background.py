@@ -1,17 +1,23 @@
 """Doing an iterator's work in threads, without changing its items, their order or its errors."""
 
+import copy
 import itertools
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from demitasse.core.errors import ArgumentError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 THREAD_NAME = "demitasse-data"
+STOP_SECONDS = 2  # the longest wait for a thread that is stuck in one read
 
 
 def in_parallel(
@@ -42,3 +48,62 @@ def prefetched(items: Generator[Result, None, None], count: int, depth: int) -> 
     finally:
         if not items.gi_running:  # type: ignore[attr-defined]  # if it is, it closes when its thread lets go of it
             items.close()
+
+
+class ReadAhead(Generic[Result]):
+    """The items of an endless generator, which runs in a thread from the first `take`, up to `depth` items ahead.
+
+    Unlike a generator, this survives Ctrl-C in `take`. The generator is closed when this is dropped or Python exits.
+    It may yield None in the middle of a long item, to be stopped there.
+    """
+
+    def __init__(self, items: Generator[Result | None, None, None], depth: int) -> None:
+        self._worker, self._depth = _Worker(items), depth
+        self._error: Exception | None = None
+        weakref.finalize(self, self._worker.stop)
+
+    def take(self) -> Result:
+        """Return the next item. Once the generator has failed, every call raises its error."""
+        worker = self._worker
+        if worker.ident is None:
+            worker.start()
+        if self._error is None:
+            if not worker.is_alive() and worker.results.empty():
+                raise ArgumentError("the thread that reads the data is gone, as after a fork; open the data anew")
+            while worker.orders.qsize() + worker.results.qsize() <= self._depth:
+                worker.orders.put(True)
+            result = worker.results.get()
+            if not isinstance(result, Exception):
+                return result
+            self._error = result
+        # A copy, since callers may add to its message.
+        raise copy.copy(self._error).with_traceback(self._error.__traceback__) from self._error.__cause__
+
+
+class _Worker(threading.Thread, Generic[Result]):
+    """It uses only SimpleQueues, since the garbage collector may call `stop` while any lock is held."""
+
+    def __init__(self, items: Generator[Result | None, None, None]) -> None:
+        super().__init__(name=f"{THREAD_NAME}-ahead", daemon=True)
+        self.orders: SimpleQueue[bool] = SimpleQueue()
+        self.results: SimpleQueue[Result | Exception] = SimpleQueue()
+        self._items, self._stopping = items, False
+
+    def run(self) -> None:
+        try:
+            with closing(self._items):
+                while self.orders.get() and not self._stopping:
+                    while (item := next(self._items)) is None:
+                        if self._stopping:
+                            return
+                    self.results.put(item)
+        except Exception as error:
+            self.results.put(error)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.orders.put(False)
+        if self.ident is None:
+            self._items.close()
+        elif self is not threading.current_thread():
+            self.join(STOP_SECONDS)

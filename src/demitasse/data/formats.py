@@ -32,14 +32,18 @@ def reporting_damage(path: Path) -> Iterator[None]:
 def read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
     """Read a gzipped IDX file of bytes."""
     with reporting_damage(path):
-        data = gzip.decompress(path.read_bytes())
-        if data[:4] != IDX_BYTES + bytes([axes]):
-            raise ValueError(f"it starts with {data[:4]!r}, but needs to be an IDX file of bytes with {axes} axes")
-        shape = np.frombuffer(data, ">u4", axes, offset=4).tolist()
-        values = np.frombuffer(data, np.uint8, offset=4 + 4 * axes)
-        if len(values) != math.prod(shape):
-            raise ValueError(f"it holds {len(values)} values, but its shape {shape} needs {math.prod(shape)}")
-        return values.reshape(shape)
+        return parse_idx(gzip.decompress(path.read_bytes()), axes)
+
+
+def parse_idx(data: bytes, axes: int) -> NDArray[np.uint8]:
+    """Return the array in the content of an IDX file of bytes, or raise ValueError."""
+    if data[:4] != IDX_BYTES + bytes([axes]):
+        raise ValueError(f"it starts with {data[:4]!r}, but needs to be an IDX file of bytes with {axes} axes")
+    shape = np.frombuffer(data, ">u4", axes, offset=4).tolist()
+    values = np.frombuffer(data, np.uint8, offset=4 + 4 * axes)
+    if len(values) != math.prod(shape):
+        raise ValueError(f"it holds {len(values)} values, but its shape {shape} needs {math.prod(shape)}")
+    return values.reshape(shape)
 
 
 def read_pickled_dicts(path: Path, names: Collection[str]) -> dict[str, dict[str, Any]]:

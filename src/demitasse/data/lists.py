@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +29,13 @@ def list_file(
     classes, channels = checks.class_names(classes), checks.channel_count(channels)
     path = Path(path).expanduser()
     root = path.parent if root is None else Path(root).expanduser()
-    text = read_text(path)
-    check_every = text.count("\n") // CHECKED_FILES + 1
+    lines = list(filled_lines(path, lambda name: os.path.isfile(root / name)))
+    check_every = len(lines) // CHECKED_FILES + 1
     names: list[str] = []
     labels: list[int] = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.isspace() or _is_comment(line, root):
-            continue
+    for number, line in lines:
         where = f"{path}, line {number}"
-        name, label = _name_and_label(line.strip(), where)
+        name, label = name_and_label(line, where)
         if label < 0 or (classes and label >= len(classes)):
             needed = f"from 0 to {len(classes) - 1}" if classes else "0 or more"
             raise RangeError(f"{where}: the label is {label}, but needs to be {needed}")
@@ -53,19 +51,27 @@ def list_file(
     return pipeline_of(PictureFiles(str(root.absolute()), names, channels, np.array(labels, np.int64), classes))
 
 
-def _is_comment(line: str, root: Path) -> bool:
-    """A file's name may begin with # too."""
-    return line.lstrip().startswith("#") and not os.path.isfile(root / line.strip().rsplit(maxsplit=1)[0])
+def filled_lines(path: PathLike, is_file: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
+    """Yield the number and the stripped text of each line of a list that is neither blank nor a comment."""
+    for number, line in enumerate(map(str.strip, io.StringIO(read_text(path), newline=None)), 1):
+        # A file's name may begin with # too.
+        if line and (not line.startswith("#") or is_file(line.rsplit(maxsplit=1)[0])):
+            yield number, line
 
 
-def _name_and_label(line: str, where: str) -> tuple[str, int]:
+def name_and_label(line: str, where: str) -> tuple[str, int]:
+    """Split a line of the form `picture label`."""
     *before, word = line.rsplit(maxsplit=1)
     if not before:
         raise DataError(f"{where}: got {line[:200]!r}, but needs a picture, then spaces or a tab, then a label")
     if not (label := LABEL.fullmatch(word)):
         raise DataError(f"{where}: the label is {word[:200]!r}, but needs to be a whole number")
-    name = before[0]
+    return file_name(before[0]), int(label[1])
+
+
+def file_name(name: str) -> str:
+    """Return the path that a name in a list stands for."""
     if len(name) > 2 and name[0] == name[-1] == '"':
         name = name[1:-1]
     name = name.replace("\\", "/")  # so that lists written on Windows work everywhere
-    return os.fsdecode(name.encode(errors="surrogateescape")), int(label[1])  # UTF-8 names, whatever the locale
+    return os.fsdecode(name.encode(errors="surrogateescape"))  # UTF-8 names, whatever the locale

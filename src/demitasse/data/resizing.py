@@ -1,8 +1,10 @@
-"""Resizing many pictures in few calls."""
+"""Resizing: many pictures in few calls with antialiasing, or one without."""
 
 import numpy as np
 
 from demitasse.data.blocks import Array
+
+_WEIGHT_ONE = 2048
 
 
 def resized(pictures: Array, height: int, width: int) -> Array:
@@ -30,3 +32,30 @@ def _resampled(picture: Array, height: int, width: int) -> Array:
     if picture.dtype == np.uint8 and picture.shape[2] == 3:
         return resample(picture)
     return np.stack([resample(plane) for plane in np.moveaxis(picture, 2, 0)], axis=2)
+
+
+def resized_by_four_neighbours(picture: Array, height: int, width: int) -> Array:
+    """Resize a C, H, W picture of uint8 bilinearly, with no antialiasing.
+
+    The arithmetic is the fixed point of OpenCV's INTER_LINEAR, so that trained nets see the very same pixels.
+    """
+    channels, old_height, old_width = picture.shape
+    if (old_height, old_width) == (height, width):
+        return picture
+    if not height or not width:
+        return np.empty((channels, height, width), np.uint8)
+    rows, (upper, lower) = _neighbours(old_height, height)
+    (lefts, rights), (left, right) = _neighbours(old_width, width)
+    needed, places = np.unique(rows.ravel(), return_inverse=True)
+    band = picture[:, needed]
+    wide = (band.take(lefts, axis=2) * left + band.take(rights, axis=2) * right) >> 4
+    above, below = wide[:, places[:height]] * upper[:, None], wide[:, places[height:]] * lower[:, None]
+    return np.asarray(((above >> 16) + (below >> 16) + 2) >> 2, np.uint8)
+
+
+def _neighbours(old: int, new: int) -> tuple[Array, Array]:
+    """The two old pixels around the centre of each new one, and their weights."""
+    centres = ((np.arange(new) + 0.5) * (1 / (new / old)) - 0.5).astype(np.float32)
+    first = np.floor(centres)
+    weights = np.rint(np.stack([1 - (centres - first), centres - first]) * _WEIGHT_ONE).astype(np.int32)
+    return np.stack([first, first + 1]).astype(np.intp).clip(0, old - 1), weights
