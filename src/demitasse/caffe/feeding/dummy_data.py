@@ -1,0 +1,50 @@
+"""The DummyData layer, whose tops come from fillers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from demitasse.caffe import fillers
+from demitasse.caffe.errors import DefinitionError
+from demitasse.caffe.layer import Blobs, Layer
+from demitasse.caffe.proto import caffe_pb2
+from demitasse.caffe.registry import register_layer
+from demitasse.caffe.settings import next_seed
+from demitasse.core.spec import Shape
+
+_LEGACY_AXES = "num", "channels", "height", "width"
+
+
+@register_layer("DummyData", bottoms=0, tops=(1, None))
+class DummyData(Layer):
+    """Fills random tops at each forward, and constant ones only once, so that a script may write to those."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        options = self.layer_param.dummy_data_param
+        self._fillers = _for_each_top(options.data_filler or [caffe_pb2.FillerParameter()], "data_filler", len(top))
+        self._random = np.random.default_rng(next_seed())
+        for blob, shape, filler in zip(top, _shapes(options, len(top)), self._fillers, strict=True):
+            blob.reshape(*shape)
+            values = fillers.filled(shape, filler, seed=0)  # which also finds a mistake in a random filler now
+            if filler.type == "constant":
+                blob._assign(values)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for blob, filler in zip(top, self._fillers, strict=True):
+            if filler.type != "constant":
+                blob._assign(fillers.filled(blob.shape, filler, int(self._random.integers(2**63))))
+
+
+def _shapes(options: Any, tops: int) -> list[Shape]:
+    if not any(getattr(options, axis) for axis in _LEGACY_AXES):
+        return [tuple(shape.dim) for shape in _for_each_top(options.shape, "shape", tops)]
+    if options.shape:
+        raise DefinitionError("it has both shape and num, channels, height or width, but can use only one form")
+    return list(zip(*(_for_each_top(getattr(options, axis), axis, tops) for axis in _LEGACY_AXES), strict=True))
+
+
+def _for_each_top(values: Sequence[Any], name: str, tops: int) -> list[Any]:
+    if len(values) not in (1, tops):
+        raise DefinitionError(f"it has {name} {len(values)} times, but needs it once, or once for each top ({tops})")
+    return list(values) * (tops // len(values))
