@@ -108,7 +108,8 @@ def _png_grey(planes: Array, info: dict[Any, Any]) -> Array:
         return _weighed(planes, _PNG_GREY, 0)
     to_linear, from_linear = (np.rint(255 * np.linspace(0, 1, 256) ** p).astype(np.uint8) for p in (1 / gamma, gamma))
     red, green, blue = planes[:3]
-    return np.where((red == green) & (red == blue), red, from_linear[_weighed(to_linear[planes], _PNG_GREY, _HALF)])
+    mixed = from_linear[_weighed(to_linear[planes], _PNG_GREY, _HALF)]
+    return np.asarray(np.where((red == green) & (red == blue), red, mixed))
 
 
 def _weighed(planes: Array, weights: tuple[int, int, int], rounding: int) -> Array:
