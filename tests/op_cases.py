@@ -10,6 +10,10 @@ import op_oracles as oracle
 from demitasse import ops
 from demitasse.ops import elementwise
 from demitasse.ops.fused import ChannelSum
+from demitasse.ops.patches import patches
+from demitasse.ops.recurrent import lstm_cell, scan
+from demitasse.ops.response_norm import response_norm_across_channels, response_norm_within_channels
+from demitasse.ops.slopes import with_slope
 
 N = None  # the batch size, which is also tried as 0 and as unknown
 
@@ -199,6 +203,20 @@ for x, size, stride, padding, dilation in [
         case("max_pool_with_positions", oracle.max_pool_with_positions, maps, **window, dilation=dilation)
         case("avg_pool", oracle.avg_pool, maps, **window, count_padding=False)
         case("avg_pool", oracle.avg_pool, maps, **window, count_padding=True)
+    case("patches", oracle.patches, maps, call=patches, **window, dilation=dilation)
+
+case("response_norm", partial(oracle.response_norm, reach=(0, 1, 0, 0)), real(N, 5, 2, 3),
+     call=partial(response_norm_across_channels, size=3), scale=0.3, shift=2, power=0.75)  # fmt: skip
+case("response_norm", partial(oracle.response_norm, reach=(0, 0, 1, 1)), real(N, 2, 4, 3),
+     call=partial(response_norm_within_channels, size=3), scale=0.3, shift=1, power=0.6)  # fmt: skip
+
+case("with_slope", np.sin, X, call=lambda x: with_slope(ops.stop_gradient(ops.sin(x)), x, ops.cos(x)))
+case("lstm_cell", oracle.lstm_cell, real(N, 3), real(N, 12), call=lstm_cell, order="gifo")
+case("lstm_cell", lambda c, g, keep, order: oracle.lstm_cell(c, g, order=order, keep=keep), real(N, 3), real(N, 12),
+     truth(N, 1), call=lambda c, g, keep, order: lstm_cell(c, g, order=order, keep=keep), order="ifog")  # fmt: skip
+for steps in 1, 4:
+    case("scan", lambda first, x: (first * x.prod(0), first * x.cumprod(0)), real(N, 3), real(steps, N, 3),
+         call=lambda first, x: scan(lambda state, row: (state * row,) * 2, first, [x]))  # fmt: skip
 
 case("moments", oracle.moments, X, takes_empty=False)
 case("batch_norm", oracle.batch_norm, X, real(3), positive(3), real(3), real(3))

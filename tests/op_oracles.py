@@ -112,3 +112,26 @@ def uniform(shape, seed, draw=0):
 
 def normal(shape, seed):
     return np.sqrt(-2 * np.log(1 - uniform(shape, seed))) * np.cos(2 * np.pi * uniform(shape, seed, draw=1))
+
+
+def patches(x, size, *, stride, padding, dilation, ceil_mode):
+    outputs = _window_counts(x.shape[2:], size, stride, padding, dilation, ceil_mode)
+    y = np.zeros((*x.shape[:2], np.prod(size), *outputs))
+    for output, tap, place in _meetings(outputs, size, x.shape[2:], stride, padding, dilation):
+        y[(..., np.ravel_multi_index(tap, size), *output)] = x[(..., *place)]
+    return y
+
+
+def response_norm(x, reach, *, scale, shift, power):
+    """`reach` says how far the neighbourhood goes along each axis."""
+    y = np.zeros(x.shape)
+    for place in np.ndindex(*x.shape):
+        near = x[tuple(slice(max(p - r, 0), p + r + 1) for p, r in zip(place, reach, strict=True))]
+        y[place] = x[place] / (shift + scale * (near * near).sum()) ** power
+    return y
+
+
+def lstm_cell(cell, gates, *, order, keep=1):
+    i, f, o, g = (np.split(gates, 4, -1)[order.index(name)] for name in "ifog")
+    cell = keep * cell / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
+    return cell, np.tanh(cell) / (1 + np.exp(-o))

@@ -1,0 +1,70 @@
+"""Recurrent nets: a loop over time, which tracing unrolls, and the LSTM's cell."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from demitasse.core.context import located
+from demitasse.core.errors import ShapeError
+from demitasse.core.op import Gradients, Op
+from demitasse.core.spec import Array, Spec, shapes_differ
+from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.ops import elementwise as e
+from demitasse.ops.shape import split, stack, zeros
+from demitasse.ops.slopes import with_slope
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Unstack(Op):
+    """Gives each row. Slices would too, but the gradient of each would be as large as the whole."""
+
+    def shape(self, x: Spec) -> list[Spec]:
+        return [Spec(x.shape[1:], x.dtype)] * x.shape[0]
+
+    def reference(self, xp: Any, x: Array) -> list[Array]:
+        return list(x)
+
+    def gradient(self, g: list[Tensor | None], y: list[Tensor], x: Tensor) -> Gradients:
+        return [lambda: stack([zeros(*y[0].spec) if seed is None else seed for seed in g])]
+
+
+def _rows(x: Tensor) -> list[Tensor]:
+    return [x[0]] if len(x) == 1 else Unstack().apply(x)
+
+
+def scan(
+    step: Callable[..., tuple[State, Tensor]], state: State, sequences: Sequence[TensorLike]
+) -> tuple[State, Tensor]:
+    """Run `state, output = step(state, *rows)` along the first axis. Return the last state, and the outputs stacked."""
+    tensors = [tensor(sequence) for sequence in sequences]
+    if len({x.shape[:1] for x in tensors}) != 1 or not tensors[0].ndim or not len(tensors[0]):
+        shapes = ", ".join(str(x.shape) for x in tensors)
+        raise located(ShapeError(f"got sequences of shape {shapes}, but needs one length of at least 1"), "scan")
+    outputs = []
+    for rows in zip(*map(_rows, tensors), strict=True):
+        state, output = step(state, *rows)
+        outputs.append(output)
+    return state, stack(outputs)
+
+
+def lstm_cell(
+    cell: TensorLike, gates: TensorLike, *, order: str = "ifog", keep: TensorLike | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the new cell, c = sigmoid(f) * cell + sigmoid(i) * tanh(g), and the output, sigmoid(o) * tanh(c).
+
+    The last axis of `gates` holds i, f, o and g in the given order. `keep` multiplies the forget gate: it is 0 where a
+    new sequence starts, and 1 elsewhere. The product p has the slope p * (1 - p), which is exact for those two values.
+    """
+    cell, gates = tensor(cell), tensor(gates)
+    if not cell.ndim or shapes_differ(gates.shape, (*cell.shape[:-1], 4 * cell.shape[-1])):
+        problem = f"got a cell of shape {cell.shape} and gates of shape {gates.shape}"
+        raise located(ShapeError(f"{problem}, but needs (..., n) and (..., 4 * n)"), "lstm_cell")
+    named = dict(zip(order, split(gates, [cell.shape[-1]] * 4, -1), strict=True))
+    forget = e.sigmoid(named["f"])
+    if keep is not None:
+        kept = forget * keep
+        forget = with_slope(kept, named["f"], kept * (1 - kept))
+    cell = forget * cell + e.sigmoid(named["i"]) * e.tanh(named["g"])
+    return cell, e.sigmoid(named["o"]) * e.tanh(cell)
