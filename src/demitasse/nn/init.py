@@ -29,6 +29,23 @@ def _uniform(low: float, high: float, shape: Shape, generator: np.random.Generat
     return low + (high - low) * generator.random(shape, np.float32)
 
 
+def _sparse(dense: Initializer, density: float, shape: Shape, generator: np.random.Generator) -> Array:
+    """What `dense` gives, with the chance `density`, and otherwise 0."""
+    return np.where(generator.random(shape, np.float32) < density, dense(shape, generator), np.float32(0))
+
+
+def _unit_sums(shape: Shape, generator: np.random.Generator) -> Array:
+    """Positive, and each output's weights add up to 1."""
+    weights = 1 - generator.random(shape, np.float32)
+    return weights / np.sum(weights, tuple(range(1, len(shape))), keepdims=True)
+
+
+def _tent(radius: float, peak: float, shape: Shape, generator: np.random.Generator) -> Array:
+    """1 - |tap - peak| / radius along each of the last two axes, with which a transposed convolution interpolates."""
+    rows, columns = (1 - np.abs(np.arange(size) - peak) / radius for size in shape[-2:])
+    return np.broadcast_to(np.outer(rows, columns), shape).astype(np.float32, order="C")
+
+
 def _fans(shape: Shape) -> tuple[int, int]:
     return max(math.prod(shape[1:]), 1), max(math.prod((*shape[:1], *shape[2:])), 1)
 
