@@ -38,20 +38,18 @@ def init_log(level: int | None = None, stderr: bool = True) -> None:
 def configure(program: str, flags: Mapping[str, Any]) -> None:
     """Put a command's flags into effect, and the environment's options where it has none."""
     global _files
-    _chosen.update(flags)
-    _chosen.update({name: default for name, (default, _) in OPTIONS.items() if name not in _chosen})
-    for name in OPTIONS:  # one by one, so that the error about a bad one can itself be logged
-        if name not in flags:
-            _chosen[name] = _from_environment(name)
+    for name in OPTIONS:
+        _chosen[name] = flags[name] if name in flags else _from_environment(name)
     if _chosen["log_dir"] and not _chosen["logtostderr"]:
         _files = LogFiles(_chosen["log_dir"], program)
 
 
 @contextmanager
-def restored() -> Iterator[None]:
-    """Undo at the end of the block what `configure` did in it."""
+def of_a_command() -> Iterator[None]:
+    """Begin with the defaults, under which a bad option can itself be logged, and undo `configure` at the end."""
     global _chosen, _files, _needs_reader
-    before = dict(_chosen), _files, _needs_reader
+    before = _chosen, _files, _needs_reader
+    _chosen = {name: default for name, (default, _) in OPTIONS.items()}
     try:
         yield
     finally:

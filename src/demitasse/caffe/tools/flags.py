@@ -13,7 +13,7 @@ from demitasse.caffe import log
 from demitasse.caffe.errors import UsageError, suggestion
 from demitasse.core.errors import DemitasseError
 
-__all__ = ["Parser", "command"]
+__all__ = ["Parser", "command", "listed"]
 
 Value = bool | int | float | str
 
@@ -40,6 +40,11 @@ class Parser(argparse.ArgumentParser):
     def flag(self, name: str, default: Value, help: str) -> None:
         """Add a flag of the default's type. A Boolean one is given as `-x`, `-nox` or `-x=false`."""
         self._add_flag(name, type(default), default, f"{help} (default: {default})" if default else help)
+
+    def flags_set(self, parsed: argparse.Namespace) -> list[str]:
+        """The names of the tool's own flags that differ from their defaults."""
+        own = [name for name in self._kinds if name not in log.OPTIONS]
+        return [name for name in own if getattr(parsed, name) != self.get_default(name)]
 
     def _add_flag(self, name: str, kind: type, default: Value, help: str) -> None:
         self._kinds[name] = kind
@@ -91,6 +96,11 @@ def _converted(kind: type, text: str) -> Any:
         raise argparse.ArgumentTypeError(f"got {text!r}, but needs {_NEEDS[kind]}") from None
 
 
+def listed(value: str) -> list[str]:
+    """The items of a flag such as `-weights A,B`."""
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
 class EntryPoint(Protocol):
     """A program: it takes the words after its name, and returns its exit status."""
 
@@ -102,7 +112,7 @@ def command(main: Callable[[Sequence[str] | None], None]) -> EntryPoint:
 
     @functools.wraps(main)
     def entry_point(argv: Sequence[str] | None = None) -> int:
-        with log.restored(), warnings.catch_warnings():
+        with log.of_a_command(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
             try:
                 main(argv)
@@ -112,8 +122,9 @@ def command(main: Callable[[Sequence[str] | None], None]) -> EntryPoint:
                 log.error(str(error))
                 return 1
             except SystemExit as end:
-                if end.code:
+                if not isinstance(end.code, int):
                     raise
+                return end.code
             except KeyboardInterrupt:
                 return 128 + signal.SIGINT
             except BrokenPipeError:

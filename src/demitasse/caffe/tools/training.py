@@ -1,0 +1,69 @@
+"""`caffe train`"""
+
+import os
+from argparse import Namespace
+
+from demitasse.caffe import log, settings
+from demitasse.caffe.errors import UsageError
+from demitasse.caffe.files.definitions import read_solver
+from demitasse.caffe.proto import caffe_pb2
+from demitasse.caffe.registry import TYPES
+from demitasse.caffe.solver import Solver, get_solver
+from demitasse.caffe.tools import devices
+from demitasse.caffe.tools.flags import listed
+from demitasse.caffe.tools.signals import requested_by_signals
+from demitasse.core.errors import DemitasseError
+
+
+def train(flags: Namespace) -> None:
+    """Run the solver that the flags describe to its end, or until a signal stops it."""
+    if flags.snapshot and flags.weights:
+        raise UsageError("-snapshot goes on with a run and -weights starts a new one; give only one")
+    param = read_solver(flags.solver, TYPES)
+    _apply_flags(param, flags)
+    if not flags.gpu and param.HasField("solver_mode") and param.solver_mode == caffe_pb2.SolverParameter.GPU:
+        try:
+            settings.set_device(param.device_id)
+            settings.set_mode_gpu()
+        except DemitasseError:
+            log.warning(f"{flags.solver} says solver_mode: GPU, but there is no GPU to use; training on the CPU")
+    if (count := devices.choose(flags.gpu)) > 1:  # each would take a batch, so one device gives other results
+        raise UsageError(f"-gpu names {count} GPUs, but training uses one; `iter_size: {count}` gives the same batch")
+
+    with requested_by_signals(flags.sigint_effect, flags.sighup_effect) as requested_action:
+        solver = _solver(param, flags.solver)
+        solver.requested_action = requested_action
+        if flags.snapshot:
+            log.info(f"Resuming from {flags.snapshot}")
+            solver.restore(_state_file(flags.snapshot))
+        log.info("Starting Optimization")
+        solver.solve()
+    log.info("Optimization Done.")
+
+
+def _apply_flags(param: caffe_pb2.SolverParameter, flags: Namespace) -> None:
+    if param.train_state.level and not flags.level:
+        level = param.train_state.level
+        log.warning(f"as in Caffe, -level (0) replaces the level in the train_state of {flags.solver} ({level})")
+    param.train_state.level = flags.level
+    param.train_state.stage.extend(listed(flags.stage))
+    if flags.snapshot or flags.weights:
+        param.weights[:] = listed(flags.weights)
+
+
+def _solver(param: caffe_pb2.SolverParameter, path: str) -> Solver:
+    """A solver that is made from a message cannot name its file in errors."""
+    try:
+        return get_solver(param)
+    except DemitasseError as error:
+        if not str(error).startswith("the solver: "):
+            raise
+        raise type(error)(str(error).replace("the solver", path, 1)) from None
+
+
+def _state_file(path: str) -> str:
+    """BVLC's own examples/cifar10/train_full.sh leaves the `.h5` off the states that it has written."""
+    if not os.path.exists(path) and os.path.isfile(f"{path}.h5"):
+        log.warning(f"there is no file {path}; using {path}.h5")
+        return f"{path}.h5"
+    return path
