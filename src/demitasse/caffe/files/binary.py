@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from google.protobuf.message import DecodeError, EncodeError, Message
+from google.protobuf.message import DecodeError, EncodeError
 
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.files import opening
@@ -16,11 +16,16 @@ TOO_LARGE = (
     "protobuf cannot hold more than 2 GB; use HDF5 instead (`net.save_hdf5`, or `snapshot_format: HDF5` in the solver)"
 )
 
+
+def _has_shape_or_values(blob: Any) -> object:
+    return blob.HasField("shape") or blob.HasField("channels") or blob.data or blob.double_data
+
+
 # Protobuf skips the fields that it does not know, so many a file of another kind parses, to next to nothing.
 _KINDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "NetParameter": (opening.WEIGHTS, lambda net: net.layer or net.layers),
     "SolverState": (opening.STATE, lambda state: state.HasField("iter") and (state.history or state.learned_net)),
-    "BlobProto": (opening.BLOB, lambda blob: blob.data or blob.double_data or blob.HasField("shape")),
+    "BlobProto": (opening.BLOB, _has_shape_or_values),
 }
 
 
@@ -41,7 +46,7 @@ def read_message(path: PathLike, message_class: Any) -> Any:
     raise opening.refusal(path, found, needed)
 
 
-def write_message(path: PathLike, message: Message) -> None:
+def write_message(path: PathLike, message: Any) -> None:
     """Write a message in binary, or raise and leave the old file as it was."""
     if not message.IsInitialized():
         raise UsageError(f"cannot write {path}: the message lacks {', '.join(message.FindInitializationErrors())}")

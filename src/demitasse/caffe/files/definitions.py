@@ -3,16 +3,18 @@
 from collections.abc import Collection
 from typing import Any
 
+from google.protobuf import text_format
 from google.protobuf.message import Message
 
 from demitasse.caffe.errors import DefinitionError, UsageError
 from demitasse.caffe.files import text
-from demitasse.caffe.files.extensions import converted, extended
+from demitasse.caffe.files.extensions import extended, is_ours
 from demitasse.caffe.files.opening import PathLike
 from demitasse.caffe.files.outline import Entry
 from demitasse.caffe.files.places import located, place_of, set_place
 from demitasse.caffe.files.upgrade import upgrade_net, upgrade_solver
 from demitasse.caffe.proto import caffe_pb2
+from demitasse.caffe.proto.schema import converted
 
 
 def read_net(source: PathLike | Message, known_types: Collection[str]) -> caffe_pb2.NetParameter:
@@ -40,15 +42,21 @@ def parse_text(path: PathLike, message_class: Any) -> Any:
 
 def _read(source: PathLike | Message, name: str, known_types: Collection[str]) -> Any:
     if isinstance(source, Message):
-        if source.DESCRIPTOR.name != name:
-            raise UsageError(f"got a {source.DESCRIPTOR.name}, but needs a {name} or the path of a prototxt")
-        if not source.IsInitialized():
-            raise DefinitionError(f"the {name} lacks {' and '.join(source.FindInitializationErrors())}")
-        return converted(source, getattr(caffe_pb2, name))
+        return _copy(source, name, known_types)
     parsed, root = text.parse_file(source, extended(name), known_types)
     message = converted(parsed, getattr(caffe_pb2, name))
     (_place_net if name == "NetParameter" else _place_solver)(message, root, str(source))
     return message
+
+
+def _copy(message: Any, name: str, known_types: Collection[str]) -> Any:
+    if message.DESCRIPTOR.name != name:
+        raise UsageError(f"got a {message.DESCRIPTOR.name}, but needs a {name} or the path of a prototxt")
+    if not message.IsInitialized():
+        raise DefinitionError(f"the {name} lacks {' and '.join(message.FindInitializationErrors())}")
+    if not is_ours(message):  # a fork's numbers may mean other fields here, so go by the names
+        message = text.parse(text_format.MessageToString(message), f"<{name}>", extended(name), known_types)[0]
+    return converted(message, getattr(caffe_pb2, name))
 
 
 def _place_net(net: caffe_pb2.NetParameter, block: Entry, origin: str) -> None:

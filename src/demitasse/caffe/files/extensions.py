@@ -23,8 +23,9 @@ from google.protobuf.message_factory import GetMessageClass
 from demitasse.caffe.errors import DefinitionError, UsageError
 from demitasse.caffe.files.places import place_of
 from demitasse.caffe.proto import caffe_pb2, schema
+from demitasse.caffe.proto.schema import converted
 
-__all__ = ["Field", "converted", "declare", "declared_values", "extended", "place_of"]
+__all__ = ["Field", "converted", "declare", "declared_values", "extended", "is_ours", "place_of"]
 
 _SCALARS = {
     bool: FieldDescriptorProto.TYPE_BOOL,
@@ -32,6 +33,8 @@ _SCALARS = {
     float: FieldDescriptorProto.TYPE_DOUBLE,  # so that a layer gets 0.1 where its text says 0.1
     str: FieldDescriptorProto.TYPE_STRING,
 }
+
+_EXTENDED_FILE = "caffe_extended.proto"
 
 _blocks: dict[str, dict[str, "Field"]] = {}
 _lock = threading.RLock()
@@ -68,9 +71,9 @@ def extended(name: str) -> Any:
         return GetMessageClass(_extended_schema().message_types_by_name[name])
 
 
-def converted(message: Message, message_class: Any) -> Any:
-    """Return a copy of `message` in another schema's class. Fields that the class lacks ride along unseen."""
-    return message_class.FromString(message.SerializePartialToString())
+def is_ours(message: Message) -> bool:
+    """Whether a message is of caffe_pb2 or of an extended schema, and not of a module that protoc generated."""
+    return message.DESCRIPTOR.file is caffe_pb2.DESCRIPTOR or message.DESCRIPTOR.file.name == _EXTENDED_FILE
 
 
 def declared_values(layer: caffe_pb2.LayerParameter, block: str) -> dict[str, Any]:
@@ -117,6 +120,7 @@ def _number(*identity: object) -> int:
 
 def _describe(blocks: dict[str, dict[str, Field]]) -> FileDescriptorProto:
     file = schema.caffe_schema()
+    file.name = _EXTENDED_FILE
     messages = {f".caffe.{message.name}": message for message in file.message_type}
     layer = messages[".caffe.LayerParameter"]
     own_fields = {field.name: field for field in layer.field}
@@ -127,9 +131,8 @@ def _describe(blocks: dict[str, dict[str, Field]]) -> FileDescriptorProto:
             message = messages[own_fields[block].type_name]
         else:
             message = file.message_type.add(name=f"Declared_{block}")
-            layer.field.add(
-                name=block, number=_number(block), label="LABEL_OPTIONAL", type_name=f".caffe.{message.name}"
-            ).type = FieldDescriptorProto.TYPE_MESSAGE
+            new = layer.field.add(name=block, number=_number(block), type_name=f".caffe.{message.name}")
+            new.label, new.type = new.LABEL_OPTIONAL, new.TYPE_MESSAGE
         for field in fields.values():
             _add_field(message, f".caffe.{message.name}", field, f"{block}.{field.name}", ())
     return file
@@ -140,7 +143,8 @@ def _add_field(message: DescriptorProto, scope: str, field: Field, path: str, ou
     if not (field.name.isascii() and field.name.isidentifier()):
         raise UsageError(f"{path} cannot name a field; needs ASCII letters, digits and underscores")
     kind, repeated = _element_type(field.type)
-    new = FieldDescriptorProto(name=field.name, label="LABEL_REPEATED" if repeated else "LABEL_OPTIONAL")
+    new = FieldDescriptorProto(name=field.name)
+    new.label = new.LABEL_REPEATED if repeated else new.LABEL_OPTIONAL
     # Protobuf scopes an enum's values with the enum itself, so each type gets a message to itself.
     nested = DescriptorProto(name=f"Declared_{field.name}")
     if isinstance(kind, type) and kind in _SCALARS:

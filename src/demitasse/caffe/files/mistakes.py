@@ -14,8 +14,14 @@ from demitasse.caffe.proto import caffe_pb2, schema
 
 _KINDS = {"NetParameter": "net", "SolverParameter": "solver"}
 _FORMS = 'write `layer { type: "ReLU" }`, or in the older form `layers { type: RELU }`'
+_HABITS = {
+    r"[\"']": "a string lacks its closing quote; it cannot go on in the next line",
+    r"(^|\s)(//|/\*)": "comments start with #",
+    r":\s*-?\d+,\d": "a number has a comma; write a decimal point, or several numbers as [1, 2]",
+}
 _QUOTES = "\"'"
 _LONGEST_EXCERPT = 80
+_LAST_TOKEN = rf"(?x) (?: {STRING} | [\w.]+ | \S )? \s* (?: \#.* (?: \n\s* | \Z ) )*"
 
 
 def wrong_kind(origin: str, root: Entry, descriptor: Any) -> DefinitionError | None:
@@ -51,8 +57,8 @@ def mistake_at(origin: str, text: str, offset: int, root: Entry, descriptor: Any
     path = root.path_to(offset)
     line, start = text.count("\n", 0, offset) + 1, text.rfind("\n", 0, offset) + 1
     source = text[start:].partition("\n")[0]
-    problem = _odd_character(source) or _wrong_entry(path, descriptor, offset)
-    if not problem and not text[offset + 1 :].partition("#")[0].strip() and (left_open := _left_open(root)):
+    problem = _odd_spelling(source) or _wrong_entry(path, descriptor, offset)
+    if not problem and re.fullmatch(_LAST_TOKEN, text[offset:]) and (left_open := _left_open(root)):
         problem = f"the file ends inside the {left_open.name} block of line {left_open.line}; a }} is missing"
     if not problem and root.end == offset:
         problem = "this } closes nothing"
@@ -65,7 +71,7 @@ def mistake_at(origin: str, text: str, offset: int, root: Entry, descriptor: Any
 def error_in(origin: str, line: int, path: list[Entry], problem: str) -> DefinitionError:
     """The error for a problem at the end of a path of entries, with its line and the name of its layer."""
     names = [_name_of(entry) for entry in path if entry.name in ("layer", "layers")]
-    message = located(problem, f"{origin}:{line}", next(filter(None, reversed(names)), None))
+    message = located(problem, f"{origin}:{line}", next(filter(None, names), None))
     return DefinitionError(message.encode(errors="backslashreplace").decode())
 
 
@@ -77,8 +83,8 @@ def _left_open(root: Entry) -> Entry | None:
     return next((entry for entry in root.entries if entry.is_block and entry.end is None), None)
 
 
-def _odd_character(line: str) -> str | None:
-    """What word processors and web pages leave in a text. In strings and comments they do no harm."""
+def _odd_spelling(line: str) -> str | None:
+    """What web pages, word processors and other languages leave in a line, outside its strings and comments."""
     bare = re.sub(rf"(?x) {STRING} | \#.*", "", line)
     for character in bare:
         if "\udc80" <= character <= "\udcff":
@@ -87,7 +93,7 @@ def _odd_character(line: str) -> str | None:
             name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
             cure = 'write straight quotes (")' if "QUOTATION" in name else "retype the line in plain ASCII"
             return f"the character {name} cannot stand outside a string or comment; {cure}"
-    return "comments start with #" if re.search(r"(^|\s)(//|/\*)", bare) else None
+    return next((problem for pattern, problem in _HABITS.items() if re.search(pattern, bare)), None)
 
 
 def _wrong_entry(path: list[Entry], descriptor: Any, offset: int) -> str | None:
@@ -98,7 +104,9 @@ def _wrong_entry(path: list[Entry], descriptor: Any, offset: int) -> str | None:
             return _unknown_field(path[0], parent, entry, descriptor) if entry.name else None
         first = parent.all(entry.name)[0]
         if first is not entry and not schema.repeats(field):
-            return f"{entry.name} is given twice; it is on line {first.line} too"
+            return f"{entry.name} is given twice" + (
+                f"; it is on line {first.line} too" if first.line < entry.line else ""
+            )
         if field.message_type is None:
             return _wrong_value(entry, field) if offset > entry.start else None
         if not entry.is_block:
@@ -123,8 +131,8 @@ def _unknown_field(root: Entry, parent: Entry, entry: Entry, descriptor: Any) ->
             )
         homes = [key for key, f in fields.items() if f.message_type and name in f.message_type.fields_by_name]
         given = [key for key in homes if parent.all(key)]
-        if home := given or homes[:1] * (len(homes) == 1):
-            return f"{problem}; it belongs inside `{home[0]} {{ ... }}`"
+        if given or len(homes) == 1:
+            return f"{problem}; it belongs inside `{(given or homes)[0]} {{ ... }}`"
     if descriptor.name == "V1LayerParameter" and name in caffe_pb2.LayerParameter.DESCRIPTOR.fields_by_name:
         return f"{problem}; only the newer `layer` has it"
     return problem + suggestion(name, fields)

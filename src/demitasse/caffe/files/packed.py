@@ -2,6 +2,7 @@
 
 Forks of Caffe give the same field numbers different meanings, and this schema looks at none of those fields. It
 also takes packed floats for a string of bytes, which is the same on the wire, so that no float passes through Python.
+The two raw fields are those in which NVIDIA's fork and OpenCV store half precision.
 """
 
 from typing import Any
@@ -24,6 +25,8 @@ BlobProto
      7 shape BlobShape
      8 double_data bytes[]
      9 double_diff bytes[]
+    10 raw_data_type int32
+    12 raw_data bytes
 
 LayerParameter
      1 name bytes

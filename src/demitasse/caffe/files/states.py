@@ -38,7 +38,7 @@ def write_state(path: PathLike, state: State, hdf5: bool) -> None:
     learned_net = os.fsencode(state.learned_net) or None
     message = packed.SolverState(iter=state.iter, learned_net=learned_net, current_step=state.current_step)
     for array in state.history:
-        blobs.pack(message.history.add(), array)
+        blobs.fill(message.history.add(), array)
     binary.write_message(path, message)
 
 

@@ -14,13 +14,15 @@ from demitasse.caffe.proto import schema
 from demitasse.io import recognition
 from demitasse.io.text import read_text
 
-_PIECE = re.compile(rf"(?P<comment> \#.* ) | (?P<string> {STRING} ) | (?P<minus> -[ \t]+ ) | \ufeff", re.VERBOSE)
+_PIECE = re.compile(rf"(?P<comment> \#.* ) | (?P<string> {STRING} ) | (?P<minus> -\s+ ) | \ufeff", re.VERBOSE)
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-7]|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|(?P<unknown>.))""")
 
 
 def parse_file(path: PathLike, message_class: Any, known_types: Collection[str] | None = None) -> tuple[Any, Entry]:
     """Return the message in a text file, and its outline. `known_types` is as for `parse`."""
     text = read_text(opening.existing(path, opening.DEFINITION))
+    if not text.strip():
+        raise opening.refusal(path, "empty", opening.DEFINITION)
     head = text[: recognition.HEAD_SIZE].encode(errors="surrogateescape")
     try:
         return parse(text, str(path), message_class, known_types)
@@ -61,7 +63,7 @@ def _rewritten(piece: re.Match[str], origin: str, root: Entry) -> str:
     """Spell a piece of text as Python's parser needs it, with the same length, so that positions stay true."""
     written = piece[0]
     if piece.lastgroup == "minus":  # C++ takes `- 1`
-        return "-".rjust(len(written))
+        return written[1:] + "-"
     if piece.lastgroup != "string":  # a comment, in any encoding, or the byte-order mark of a file that was appended
         return " " * len(written)
     unknown = [escape[0] for escape in _ESCAPE.finditer(written) if escape["unknown"] not in (None, "?")]

@@ -11,6 +11,7 @@ from demitasse.caffe.files import hdf5, opening, packed
 from demitasse.caffe.files.binary import read_message, write_message
 from demitasse.caffe.files.blobs import SavedBlob, from_packed
 from demitasse.caffe.files.opening import PathLike
+from demitasse.caffe.proto.schema import converted
 from demitasse.core.spec import Array
 
 __all__ = ["read_message", "read_weights", "write_hdf5", "write_message"]
@@ -27,7 +28,7 @@ def read_weights(source: PathLike | Message, format: Literal["binary", "hdf5"] |
     if isinstance(source, Message):
         if source.DESCRIPTOR.name != "NetParameter":
             raise UsageError(f"got a {source.DESCRIPTOR.name}, but needs a NetParameter or the path of weights")
-        return _from_net(packed.NetParameter.FromString(source.SerializePartialToString()), "the NetParameter")
+        return _from_net(converted(source, packed.NetParameter), "the NetParameter")
     if format == "hdf5" or (format is None and hdf5.is_hdf5(source, opening.WEIGHTS)):
         return _read_hdf5(source)
     return _from_net(read_message(source, packed.NetParameter), str(source))
@@ -68,8 +69,10 @@ def _read_hdf5(path: PathLike) -> Weights:
 
 def _read_layers(parent: Any, prefix: str = "") -> Iterator[tuple[str, dict[int, Array]]]:
     """Yield the name and arrays of each layer below a group. Each "/" in a name is one more level of groups."""
+    import h5py
+
     for name, group in parent.items():
-        if isinstance(group, Mapping):
+        if isinstance(group, h5py.Group):
             arrays = hdf5.read_arrays(group)
             if arrays or not len(group):
                 yield group.attrs.get(_TRUE_NAME, prefix + name), arrays

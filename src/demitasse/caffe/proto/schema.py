@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import Message
 
 from demitasse.io.text import read_text
 
@@ -57,6 +58,11 @@ def compiled(file: FileDescriptorProto) -> FileDescriptor:
     """Return the descriptor of `file`, in a pool of its own: a user's generated caffe_pb2 has the same names."""
     descriptor: FileDescriptor = DescriptorPool().AddSerializedFile(file.SerializeToString())
     return descriptor
+
+
+def converted(message: Message, message_class: Any) -> Any:
+    """Return a copy of `message` in another schema's class. Fields that the class lacks ride along unseen."""
+    return message_class.FromString(message.SerializePartialToString())
 
 
 def repeats(field: Any) -> bool:
