@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "kernel.h"
+#include "labels.h"
 
 namespace demitasse {
 namespace {
@@ -36,18 +37,20 @@ struct CheckFinite : Kernel {
 struct CheckRange : Kernel {
   Index count, limit;
   std::vector<Index> ignored;
-  Buffer<const std::int64_t> values;
+  Labels values;
 
   explicit CheckRange(const Arguments& arguments)
       : count(arguments.number("count")),
         limit(arguments.number("limit", 0)),
         ignored(arguments.list("ignored")),
-        values(arguments.buffer<const std::int64_t>("values", count)) {}
+        values(arguments, "values", count) {}
 
   bool run(const Run& run) const override {
-    return std::all_of(run[values], run[values] + count, [&](Index value) {
-      return (0 <= value && value < limit) || std::count(ignored.begin(), ignored.end(), value);
-    });
+    for (Index place = 0; place < count; ++place) {
+      const Index value = values.at(run, place);
+      if ((value < 0 || value >= limit) && !std::count(ignored.begin(), ignored.end(), value)) return false;
+    }
+    return true;
   }
 };
 

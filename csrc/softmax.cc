@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernel.h"
+#include "labels.h"
 
 namespace demitasse {
 namespace {
@@ -13,8 +14,9 @@ template <Result kResult>
 struct Softmax : Kernel {
   Index pixels, channels, exponentials;
   Buffer<const float> logits, seeds;
-  Buffer<const std::int64_t> labels;
+  Labels labels;
   Buffer<float> output;
+  double highest_loss = HUGE_VAL;
 
   explicit Softmax(const Arguments& arguments)
       : pixels(arguments.number("pixels")),
@@ -22,7 +24,9 @@ struct Softmax : Kernel {
         exponentials(own.take(channels)),
         logits(arguments.buffer<const float>("logits", product({pixels, channels}))),
         output(arguments.buffer<float>("output", kResult == Result::kLoss ? pixels : pixels * channels)) {
-    if (kResult != Result::kProbabilities) labels = arguments.buffer<const std::int64_t>("labels", pixels);
+    if (kResult != Result::kProbabilities) labels = Labels(arguments, "labels", pixels);
+    if (kResult == Result::kLoss && arguments.flag("clamp"))
+      highest_loss = -std::log(double{std::numeric_limits<float>::min()});
     if (kResult == Result::kGradient) seeds = arguments.buffer<const float>("seeds", pixels);
   }
 
@@ -33,10 +37,10 @@ struct Softmax : Kernel {
     double total = 0;
     for (Index c = 0; c < channels; ++c) total += powers[c];
 
-    const Index label = labels ? run[labels][pixel] : 0;
+    const Index label = kResult == Result::kProbabilities ? 0 : labels.at(run, pixel);
     const bool counts = 0 <= label && label < channels;
     if (kResult == Result::kLoss) {
-      run[output][pixel] = counts ? std::log(total) + (double{top} - x[label]) : 0;
+      run[output][pixel] = counts ? std::min(std::log(total) + (double{top} - x[label]), highest_loss) : 0;
       return;
     }
     float* y = run[output] + pixel * channels;

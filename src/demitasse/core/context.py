@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from demitasse.core.errors import DemitasseError
 
 if TYPE_CHECKING:
+    from demitasse.core.tensor import Tensor
     from demitasse.core.trace import Trace
+    from demitasse.core.variable import Variable
 
 
 class _Context(threading.local):
@@ -17,6 +19,7 @@ class _Context(threading.local):
     layer: str = ""  # named in errors and plans
     observers: tuple[Any, ...] = ()
     journal: dict[Any, Any] | None = None  # the old values of the Variables assigned in a transaction
+    stand_ins: "dict[Variable, Tensor] | None" = None  # tensors that Variables read as, and that take their assignments
     backend: Any = None  # in place of the default
 
 

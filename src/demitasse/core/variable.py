@@ -73,6 +73,9 @@ class Variable(Operand):
         value = tensor(value, self.dtype)
         if shapes_differ(value.shape, self.shape):
             raise located(ShapeError(f"got the shape {value.shape}, but the Variable has {self.shape}"), "assign")
+        if context.stand_ins is not None:
+            context.stand_ins[self] = value
+            return None
         if context.trace and self._memory is not None:
             return context.trace.assign(self, value)
         array = value._array()
@@ -93,8 +96,13 @@ class Variable(Operand):
             self._view, self._exposed = weakref.ref(lease), True
         return np.asarray(lease)
 
+    def _is_viewed(self) -> bool:
+        return self._view() is not None
+
     def _read(self) -> Tensor:
         self._shaped()
+        if context.stand_ins and self in context.stand_ins:
+            return context.stand_ins[self]
         if context.trace:
             return context.trace.read(self)
         return Tensor(Value.of(self._stored()), variable=self)

@@ -10,6 +10,10 @@ from demitasse.core.tensor import TensorLike
 from demitasse.ops.rules import require_integers
 
 
+def whole_part(xp: Any, x: Array) -> Array:
+    return xp.trunc(x) if x.dtype.kind == "f" else x
+
+
 class Check(Op):
     """A fast kernel only finds out whether a check fails. The reference then says why."""
 
@@ -21,21 +25,25 @@ class CheckRange(Check):
     limit: int
     what: str
     ignored: int | None = None
+    truncates: bool = False  # it takes floats too, and drops their fractions
 
     def shape(self, x: Spec) -> list[Spec]:
         if not is_whole(self.limit) or self.limit < 0:
             raise ArgumentError(f"got {self.limit!r} as the limit of the {self.what}, but needs a whole number")
         if not (self.ignored is None or is_whole(self.ignored)):
             raise ArgumentError(f"got {self.ignored!r} as the {self.what} to ignore, but needs a whole number or None")
-        require_integers(x, f"the {self.what}")
+        if not self.truncates:
+            require_integers(x, f"the {self.what}")
         return []
 
     def reference(self, xp: Any, x: Array) -> list[Array]:
-        bad = (x < 0) | (x >= self.limit)
+        x = whole_part(xp, x)
+        bad = ~((x >= 0) & (x < self.limit))
         if self.ignored is not None:
             bad &= x != self.ignored
         if bad.any():
-            raise RangeError(f"got the {self.what} {int(x[bad][0])}, but needs one from 0 to {self.limit - 1}")
+            value = str(x[bad][0].item()).removesuffix(".0")
+            raise RangeError(f"got the {self.what} {value}, but needs one from 0 to {self.limit - 1}")
         return []
 
 

@@ -1,5 +1,6 @@
 """Softmax and its loss. The ops work along axis 1."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +10,20 @@ from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
-from demitasse.ops.checks import check_range
+from demitasse.ops.checks import CheckRange, whole_part
 from demitasse.ops.reduce import finite_top
 from demitasse.ops.rules import float_type, require_integers, resolve_axis
 from demitasse.ops.shape import expand_dims, moveaxis, ones
+
+_CLAMPED_LOSS = 126 * math.log(2)
 
 
 def _shifted(xp: Any, x: Array) -> Array:
     return x - x.max(1, keepdims=True) if x.size else x
 
 
-def _is_label(xp: Any, logits: Array, labels: Array) -> Array:
-    return labels[:, None] == xp.arange(logits.shape[1]).reshape(-1, *[1] * (logits.ndim - 2))
+def _is_class(xp: Any, logits: Array, labels: Array) -> Array:
+    return whole_part(xp, labels)[:, None] == xp.arange(logits.shape[1]).reshape(-1, *[1] * (logits.ndim - 2))
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Softmax(Op):
 
 @dataclass(frozen=True)
 class SoftmaxLoss(Op):
-    """-log(softmax(logits)[label]), and 0 where the label names no class."""
+    """-log(softmax(logits)[label]), and 0 where the label names no class. A float label loses its fraction."""
+
+    clamp: bool = False  # count a probability as at least the least normal float32, though not in the gradient
 
     def shape(self, logits: Spec, labels: Spec) -> Spec:
         return Spec(labels.shape, float_type(logits))
@@ -46,7 +51,8 @@ class SoftmaxLoss(Op):
     def reference(self, xp: Any, logits: Array, labels: Array) -> Array:
         shifted = _shifted(xp, logits)
         losses = xp.log(xp.exp(shifted).sum(1, keepdims=True)) - shifted
-        return xp.where(_is_label(xp, logits, labels), losses, 0).sum(1)
+        losses = xp.where(_is_class(xp, logits, labels), losses, 0).sum(1)
+        return xp.minimum(losses, _CLAMPED_LOSS) if self.clamp else losses
 
     def gradient(self, g: Tensor, y: Tensor, logits: Tensor, labels: Tensor) -> Gradients:
         return [lambda: SoftmaxLossGradient()(logits, labels, g)]
@@ -60,12 +66,12 @@ class SoftmaxLossGradient(Op):
         return logits
 
     def reference(self, xp: Any, logits: Array, labels: Array, g: Array) -> Array:
-        is_label = _is_label(xp, logits, labels)
-        return xp.where(is_label.any(1, keepdims=True), g[:, None] * (Softmax().reference(xp, logits) - is_label), 0)
+        is_class = _is_class(xp, logits, labels)
+        return xp.where(is_class.any(1, keepdims=True), g[:, None] * (Softmax().reference(xp, logits) - is_class), 0)
 
     def gradient(self, seed: Tensor, y: Tensor, logits: Tensor, labels: Tensor, g: Tensor) -> Gradients:
         def for_logits() -> Tensor:
-            p, weight = Softmax()(logits), e.where((labels >= 0) & (labels < int(logits.shape[1])), g, 0)
+            p, weight = Softmax()(logits), e.where((labels > -1) & (labels < int(logits.shape[1])), g, 0)
             return expand_dims(weight, 1) * p * (seed - (seed * p).sum(1, keepdims=True))
 
         return [for_logits, None, lambda: (seed * self(logits, labels, ones(*g.spec))).sum(1)]
@@ -96,8 +102,20 @@ def softmax_cross_entropy(logits: TensorLike, labels: TensorLike, ignore_label: 
             raise ShapeError(f"{problem}, but needs (batch, classes, ...) and (batch, ...)")
         require_integers(labels.spec, "labels")
         float_type(logits.spec)
-    labels = e.cast(labels, int64)
-    check_range(labels, logits.shape[1], "label", ignore_label)
+    return label_losses(logits, e.cast(labels, int64), ignore_label)
+
+
+def label_losses(logits: Tensor, labels: Tensor, ignore_label: int | None, clamp: bool = False) -> Tensor:
+    """`softmax_cross_entropy` of checked shapes. Labels may also be float32, as some data formats have them."""
+    CheckRange(logits.shape[1], "label", ignore_label, truncates=labels.dtype.kind == "f").apply(labels)
     if ignore_label is not None and not ignore_label < 0:
-        labels = e.where(labels == ignore_label, -1, labels)
-    return SoftmaxLoss()(logits, labels)
+        labels = e.where(is_label(labels, ignore_label), -1, labels)
+    return SoftmaxLoss(clamp)(logits, labels)
+
+
+def is_label(labels: Tensor, label: int) -> Tensor:
+    """Where the labels, without their fractions, are `label`."""
+    if labels.dtype.kind != "f":
+        return e.equal(labels, label)
+    above = labels >= label if label > 0 else labels > label - 1
+    return above & (labels <= label if label < 0 else labels < label + 1)

@@ -1,6 +1,8 @@
 """Batch normalisation, from two ops that fuse into the kernels on either side of it."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +65,33 @@ def moments(x: TensorLike) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance of each channel of (batch, channels, ...)."""
     mean, variance = Moments().apply(x)
     return mean, variance
+
+
+class _Standardized(Tensor):
+    """Batch norm's result before any scale and shift. It remembers its arguments, so that those can still join in."""
+
+    __slots__ = ("_rescaled",)
+    _rescaled: Callable[[TensorLike, TensorLike | None], Tensor]
+
+
+def scale_channels(x: Tensor, scale: TensorLike, shift: TensorLike | None = None) -> Tensor:
+    """x * scale + shift, for each channel. After a `batch_norm` without those, the two are one op."""
+    if isinstance(x, _Standardized):
+        return x._rescaled(scale, shift)
+    y = x * per_channel(scale, x, "the scale")
+    return y if shift is None else y + per_channel(shift, x, "the shift")
+
+
+def standardize(x: Tensor, mean: Tensor, variance: Tensor, epsilon: float) -> Tensor:
+    """`batch_norm` without a scale and a shift, which `scale_channels` may add later."""
+    plain = batch_norm(x, mean, variance, epsilon=epsilon)
+    y = _Standardized(plain._value, plain._origin)
+    y._rescaled = functools.partial(batch_norm, x, mean, variance, epsilon=epsilon)
+    return y
+
+
+def can_be_rescaled(x: Tensor) -> bool:
+    return isinstance(x, _Standardized)
 
 
 def batch_norm(

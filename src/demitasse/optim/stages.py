@@ -3,17 +3,19 @@
 In the formulas, g is the update that arrives and w the parameter. Slots start at 0.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
 from demitasse import ops
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError
+from demitasse.core.observe import tap
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 from demitasse.ops.rules import real_number
 
+GRADIENT_NORM = "gradient norm"  # the name under which `observe` finds it
 _SHARES = "momentum", "rho", "beta1", "beta2"
 _AMOUNTS = "limit", "decay", "epsilon"
 
@@ -72,27 +74,45 @@ class ClipByGlobalNorm(Stage):
     limit: float
 
     def __call__(self, updates: Sequence[Tensor], parameters: Sequence[Variable], step: StepState) -> list[Tensor]:
-        norm = ops.sqrt(sum((g * g).sum() for g in updates))
+        norm = tap(GRADIENT_NORM, ops.sqrt(sum((g * g).sum() for g in updates)))
         factor = ops.where(norm > self.limit, self.limit / norm, 1)
         return [g * factor for g in updates]
 
 
 @dataclass(frozen=True)
 class WeightDecay(Stage):
-    """g + decay w"""
+    """g + decay w, or with `l1` g + decay sign(w). `factors` multiply the decay of the parameters that they name."""
 
     decay: float
+    _: KW_ONLY
+    l1: bool = False
+    factors: Mapping[Variable, float] = field(default_factory=dict, hash=False)
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
-        return g + self.decay * w
+        decay = self.decay * self.factors.get(w, 1)
+        return g + decay * (ops.sign(w) if self.l1 else w) if decay else g
+
+
+@dataclass(frozen=True)
+class ScaleByConstant(Stage):
+    """factor g"""
+
+    factor: float
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return g * self.factor
 
 
 @dataclass(frozen=True)
 class ScaleByRate(Stage):
-    """rate g"""
+    """rate g. `factors` multiply the rate of the parameters that they name."""
+
+    _: KW_ONLY
+    factors: Mapping[Variable, float] = field(default_factory=dict, hash=False)
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
-        return g * step.rate.astype(g.dtype)
+        rate, factor = step.rate.astype(g.dtype), self.factors.get(w, 1)
+        return g * (rate if factor == 1 else rate * factor)
 
 
 @dataclass(frozen=True)
@@ -153,15 +173,33 @@ class ScaleByAdaDelta(Stage):
 
 @dataclass(frozen=True)
 class ScaleByAdam(Stage):
-    """m and v average g and g^2, and are divided by 1 - beta^t for their start at 0. Gives m / (sqrt(v) + epsilon)."""
+    """m and v average g and g^2, and are divided by 1 - beta^t for their start at 0. Gives m / (sqrt(v) + epsilon).
+
+    With `early_epsilon`, epsilon is added before v is divided, as in the shorter form at the end of the paper's
+    section 2.
+    """
 
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+    _: KW_ONLY
+    early_epsilon: bool = False
     slots = ("first_moment", "second_moment")
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         (first, second), t = step.slots(w), step.number.astype(g.dtype)
         m = _average(first, g, self.beta1) * (1 / (1 - self.beta1**t))
-        v = _average(second, g * g, self.beta2) * (1 / (1 - self.beta2**t))
-        return m / (ops.sqrt(v) + self.epsilon)
+        correction = 1 / (1 - self.beta2**t)
+        v = _average(second, g * g, self.beta2) * correction
+        return m / (ops.sqrt(v) + (self.epsilon * ops.sqrt(correction) if self.early_epsilon else self.epsilon))
+
+
+@dataclass(frozen=True)
+class KeepUpdate(Stage):
+    """Gives g, and keeps it in its slot."""
+
+    slots = ("update",)
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        step.slots(w)[0].assign(g)
+        return g

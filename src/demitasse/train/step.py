@@ -1,6 +1,7 @@
 """The training step that every front end shares: accumulate, reduce, apply."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,28 @@ from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable, slot_for
 from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
+
+Reduce = Callable[[list[Tensor]], list[Tensor]]
+
+
+def check_gradients(gradients: Mapping[Variable, Tensor], layers: Mapping[Variable, str]) -> None:
+    """Raise, naming the parameter's layer, if a gradient is not finite."""
+    for w, g in gradients.items():
+        with changed(layer=layers[w]):
+            ops.check_finite(g, "a gradient")
+
+
+def apply_gradients(
+    optimizer: Optimizer, gradients: Mapping[Variable, Tensor], *, checked: bool, reduce: Reduce | None = None
+) -> None:
+    """The step's last two parts, also for a front end that has a backward pass of its own."""
+    values = list(gradients.values())
+    if reduce:
+        values, checked = reduce(values), False
+        require_list(values, "the result of reduce", "gradients")
+    for g in () if checked else values:
+        ops.check_finite(g, "a combined gradient")
+    optimizer.update(list(gradients), values)
 
 
 class Step:
@@ -33,13 +56,13 @@ class Step:
         objective: Callable[..., Any],
         optimizer: Optimizer,
         *,
-        reduce: Callable[[list[Tensor]], list[Tensor]] | None = None,
+        reduce: Reduce | None = None,
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise ArgumentError(f"got the optimizer {optimizer!r}, but needs one such as optim.SGD(0.1)")
         if not callable(objective) or not (reduce is None or callable(reduce)):
             raise ArgumentError(f"Step got the objective {objective!r} and reduce={reduce!r}, but needs functions")
-        self._objective, self._optimizer, self._reduce = objective, optimizer, reduce
+        self._objective, self._update = objective, functools.partial(apply_gradients, optimizer, reduce=reduce)
         self._sums: dict[Variable, Variable] = {}
         self._pending = 0  # batches accumulated ...
         self._reached: dict[Variable, None] = {}  # ... and the parameters that they gave a gradient
@@ -94,19 +117,8 @@ class Step:
         gradients = {w: g for w, g in found_gradients if g is not None}
         if not gradients:
             raise ArgumentError("the loss has no gradient for any trainable parameter, so nothing would be learnt")
-        for w, g in gradients.items():
-            with changed(layer=layers[w]):
-                ops.check_finite(g, "a gradient")
+        check_gradients(gradients, layers)
         return result, gradients
-
-    def _update(self, gradients: dict[Variable, Tensor], checked: bool) -> None:
-        values = list(gradients.values())
-        if self._reduce:
-            values, checked = self._reduce(values), False
-            require_list(values, "the result of reduce", "gradients")
-        for g in () if checked else values:
-            ops.check_finite(g, "a combined gradient")
-        self._optimizer.update(list(gradients), values)
 
     def _run_whole(self, *batch: Any) -> Any:
         result, gradients = self._differentiate(*batch)

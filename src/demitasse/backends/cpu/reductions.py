@@ -8,7 +8,7 @@ from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Step
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
-from demitasse.core.spec import int64
+from demitasse.core.spec import float32, int64
 from demitasse.ops.checks import CheckFinite, CheckRange
 from demitasse.ops.loss import Softmax, SoftmaxLoss, SoftmaxLossGradient
 from demitasse.ops.reduce import Reduce
@@ -49,6 +49,8 @@ def _softmax(builder: Builder, node: Node, step: Step) -> None:
         channels=logits.shape[1],
         logits=builder.pixels(logits),
         output=builder.output(y, None if isinstance(node.op, SoftmaxLoss) else layout.channels_last(y.shape)),
+        real=rest[0].dtype == float32 if rest else None,
+        clamp=node.op.clamp if isinstance(node.op, SoftmaxLoss) else None,
         **dict(zip(["labels", "seeds"], map(builder.rows, rest), strict=False)),
     )
 
@@ -60,13 +62,14 @@ def _check_finite(builder: Builder, node: Node, step: Step) -> None:
 
 def _has_modest_range(node: Node) -> bool:
     assert isinstance(node.op, CheckRange)
-    return node.inputs[0].dtype == int64 and max(node.op.limit, abs(node.op.ignored or 0)) < 2**31
+    return node.inputs[0].dtype in (int64, float32) and max(node.op.limit, abs(node.op.ignored or 0)) < 2**31
 
 
 @kernel(CheckRange, when=_has_modest_range)
 def _check_range(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, CheckRange)
     (x,), ignored = node.inputs, [] if node.op.ignored is None else [node.op.ignored]
+    allowed = {"limit": node.op.limit, "ignored": ignored}
     builder.launch(
-        "check_range", count=x.spec.size, limit=node.op.limit, ignored=ignored, values=_any_dense(builder, x)
+        "check_range", None, count=x.spec.size, **allowed, real=x.dtype == float32, values=_any_dense(builder, x)
     )
