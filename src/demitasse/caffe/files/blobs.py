@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError, Message
 
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.files import binary, packed
@@ -35,6 +36,18 @@ def read_blob(path: PathLike) -> SavedBlob:
 def from_message(message: caffe_pb2.BlobProto) -> SavedBlob:
     """Return copies of the arrays in a message."""
     return from_packed(converted(message, packed.BlobProto), "the BlobProto")
+
+
+def from_vector(vector: Any) -> list[SavedBlob]:
+    """Return the blobs of a BlobProtoVector, or of its bytes."""
+    if isinstance(vector, bytes | bytearray | memoryview):
+        try:
+            vector = caffe_pb2.BlobProtoVector.FromString(bytes(vector))
+        except DecodeError:
+            raise WrongFileError(f"got {len(vector):,} bytes that are not a serialized BlobProtoVector") from None
+    if not isinstance(vector, Message) or vector.DESCRIPTOR.name != "BlobProtoVector":
+        raise UsageError(f"got a {type(vector).__name__}, but needs a BlobProtoVector or its bytes")
+    return [from_message(blob) for blob in converted(vector, caffe_pb2.BlobProtoVector).blobs]
 
 
 def to_message(data: Array, diff: Array | None = None) -> caffe_pb2.BlobProto:

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from typing import NamedTuple
 
-import demitasse
 from demitasse.caffe import __version__, log
 from demitasse.caffe.errors import UsageError, suggestion
 from demitasse.caffe.tools import devices, launchers, scoring, timing, training, user_modules
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     flags = parser.parse_args(argv)
     if flags.version:
-        print(f"caffe version {__version__} (demitasse {demitasse.__version__})")
+        print(f"caffe version {__version__} (demitasse {version('demitasse')})")
     elif flags.command is None:
         parser.print_help()
     else:

@@ -20,6 +20,13 @@ Value = bool | int | float | str
 _NEEDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
+class _Layout(argparse.RawDescriptionHelpFormatter):
+    """Keeps the many flags out of the line of usage."""
+
+    def add_usage(self, usage: str | None, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        super().add_usage(usage, [action for action in actions if not action.option_strings], groups, prefix)
+
+
 class Parser(argparse.ArgumentParser):
     """An ArgumentParser whose flags take one or two dashes, and may stand anywhere among the positional arguments.
 
@@ -27,8 +34,7 @@ class Parser(argparse.ArgumentParser):
     """
 
     def __init__(self, prog: str, description: str) -> None:
-        layout = argparse.RawDescriptionHelpFormatter
-        super().__init__(prog, description=description, formatter_class=layout, add_help=False, allow_abbrev=False)
+        super().__init__(prog, description=description, formatter_class=_Layout, add_help=False, allow_abbrev=False)
         self._kinds: dict[str, type] = {}
         self._group = self.add_argument_group("flags of the log (or GLOG_<flag> in the environment)")
         for name, (default, meaning) in log.OPTIONS.items():
@@ -54,7 +60,7 @@ class Parser(argparse.ArgumentParser):
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         """Read the words of a command line, by default the process's own."""
-        flags, positionals = [], []
+        flags, positionals = list[str](), list[str]()
         words = iter(sys.argv[1:] if args is None else map(str, args))
         for word in words:
             if word == "--":

@@ -12,7 +12,6 @@ from demitasse.caffe.tools import devices
 from demitasse.caffe.tools.flags import listed
 
 _PHASES = {"": caffe_pb2.TRAIN, "TRAIN": caffe_pb2.TRAIN, "TEST": caffe_pb2.TEST}
-_PASSES_TO_COMPILE = 3  # a net makes its plan once it has seen that its passes repeat
 
 
 def benchmark(flags: Namespace) -> None:
@@ -22,7 +21,7 @@ def benchmark(flags: Namespace) -> None:
     devices.choose(flags.gpu)
     net = Net(flags.model, _PHASES[flags.phase], level=flags.level, stages=listed(flags.stage))
     _time_layers(net, flags.iterations)
-    for _ in range(_PASSES_TO_COMPILE):
+    for _ in range(2):  # untimed, while its plan is made
         net.forward_backward()
     whole = sum(_milliseconds(net.forward_backward) for _ in range(flags.iterations)) / flags.iterations
     log.info(f"Compiled net, forward and backward: {whole:g} ms.")
@@ -33,6 +32,11 @@ def _time_layers(net: Net, iterations: int) -> None:
     log.info("Performing Forward")
     log.info(f"Initial loss: {sum(net._forward(i, i) for i in layers):g}")
     log.info("Performing Backward")
+    for i in reversed(layers):
+        net._backward(i, i)
+    # Some plans are made again once the first pass has filled the blobs. That must not count as a layer's time.
+    for i in layers:
+        net._forward(i, i)
     for i in reversed(layers):
         net._backward(i, i)
 

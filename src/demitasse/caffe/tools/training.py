@@ -5,10 +5,8 @@ from argparse import Namespace
 
 from demitasse.caffe import log, settings
 from demitasse.caffe.errors import UsageError
-from demitasse.caffe.files.definitions import read_solver
 from demitasse.caffe.proto import caffe_pb2
-from demitasse.caffe.registry import TYPES
-from demitasse.caffe.solver import Solver, get_solver
+from demitasse.caffe.solver import read_settings, solver_of
 from demitasse.caffe.tools import devices
 from demitasse.caffe.tools.flags import listed
 from demitasse.caffe.tools.signals import requested_by_signals
@@ -19,7 +17,7 @@ def train(flags: Namespace) -> None:
     """Run the solver that the flags describe to its end, or until a signal stops it."""
     if flags.snapshot and flags.weights:
         raise UsageError("-snapshot goes on with a run and -weights starts a new one; give only one")
-    param = read_solver(flags.solver, TYPES)
+    param = read_settings(flags.solver)
     _apply_flags(param, flags)
     if not flags.gpu and param.HasField("solver_mode") and param.solver_mode == caffe_pb2.SolverParameter.GPU:
         try:
@@ -31,7 +29,7 @@ def train(flags: Namespace) -> None:
         raise UsageError(f"-gpu names {count} GPUs, but training uses one; `iter_size: {count}` gives the same batch")
 
     with requested_by_signals(flags.sigint_effect, flags.sighup_effect) as requested_action:
-        solver = _solver(param, flags.solver)
+        solver = solver_of(param, flags.solver)
         solver.requested_action = requested_action
         if flags.snapshot:
             log.info(f"Resuming from {flags.snapshot}")
@@ -49,16 +47,6 @@ def _apply_flags(param: caffe_pb2.SolverParameter, flags: Namespace) -> None:
     param.train_state.stage.extend(listed(flags.stage))
     if flags.snapshot or flags.weights:
         param.weights[:] = listed(flags.weights)
-
-
-def _solver(param: caffe_pb2.SolverParameter, path: str) -> Solver:
-    """A solver that is made from a message cannot name its file in errors."""
-    try:
-        return get_solver(param)
-    except DemitasseError as error:
-        if not str(error).startswith("the solver: "):
-            raise
-        raise type(error)(str(error).replace("the solver", path, 1)) from None
 
 
 def _state_file(path: str) -> str:

@@ -1,0 +1,314 @@
+"""A Solver trains a net: it goes forward and back, updates, tests and takes snapshots."""
+
+import math
+import operator
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from demitasse.caffe import debugging, log, rates, settings, snapshots, solver_nets
+from demitasse.caffe.errors import DefinitionError, UsageError, suggestion
+from demitasse.caffe.files.definitions import read_solver
+from demitasse.caffe.net import Net
+from demitasse.caffe.net_core import Path
+from demitasse.caffe.registry import TYPES
+from demitasse.caffe.updates import Updater
+from demitasse.core.errors import DemitasseError, NonFiniteError, RangeError
+from demitasse.core.observe import observe
+from demitasse.core.tensor import Tensor
+from demitasse.core.variable import transaction
+from demitasse.optim.stages import GRADIENT_NORM
+
+
+class Solver:
+    """The base of the six solvers. Each takes a solver file or a SolverParameter, and ignores its `type`.
+
+    `requested_action`, if set, is asked after each iteration and during tests, and may answer "stop" or "snapshot".
+    """
+
+    type: ClassVar[str] = "SGD"
+
+    def __init__(self, source: Any) -> None:
+        self._start(read_settings(source), source)
+
+    def _start(self, param: Any, source: Any) -> None:
+        self.param = param
+        with _naming(source):
+            _check(param)
+        if param.random_seed >= 0:
+            settings.set_random_seed(param.random_seed)
+        self.net, self.test_nets = solver_nets.make_nets(param)
+        with _naming(source):
+            self._updater = Updater(self.type, param, self.net._assembly.parameters.learnables)
+        self.requested_action: Callable[[], str | None] = lambda: None
+        self._iter = self._current_step = 0
+        self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
+        self._losses: deque[float] = deque()
+        self._last_display = (0, time.perf_counter())
+        self._stopped = False
+        log.info("Solver scaffolding done.")
+
+    @property
+    def iter(self) -> int:
+        """The number of updates so far."""
+        return self._iter
+
+    @property
+    def lr(self) -> float:
+        """The rate of the next update. To change it, set `param.base_lr`."""
+        return rates.rate_at(self.param, self._iter, rates.steps_down(self.param, self._iter, self._current_step))
+
+    def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
+        """Call the first before each iteration, and the second once the parameters' diffs hold its gradients."""
+        if not (callable(on_start) and callable(on_gradients_ready)):
+            raise UsageError("add_callback needs two functions without arguments")
+        self._callbacks.append((on_start, on_gradients_ready))
+
+    def share_weights(self, net: Net) -> None:
+        """Make another net use the very weights of the training net."""
+        net.share_trained_layers_with(self.net)
+
+    def step(self, iters: int) -> None:
+        """Train for this many iterations, with the tests and snapshots that fall due."""
+        param, end = self.param, self._iter + operator.index(iters)
+        self._losses, self._stopped = deque(maxlen=param.average_loss), False
+        self._last_display = (self._last_display[0], time.perf_counter())
+        while self._iter < end and not self._stopped:
+            self.net.clear_param_diffs()
+            if self._is_due(param.test_interval) and (self._iter or param.test_initialization):
+                self._test_all()
+                if self._stopped:
+                    break
+            self._iterate()
+            request = self.requested_action()
+            if self._is_due(param.snapshot) or request == "snapshot":
+                self.snapshot()
+            self._stopped = request == "stop"
+
+    def solve(self, resume_file: Path | None = None) -> None:
+        """Train up to `max_iter`, from a solver state if one is given."""
+        param = self.param
+        if param.snapshot_after_train:
+            snapshots.check_prefix(param)
+        log.info(f"Solving {self.net.name}")
+        log.info(f"Learning Rate Policy: {param.lr_policy}")
+        if resume_file is not None:
+            log.info(f"Restoring previous solver status from {resume_file}")
+            self.restore(resume_file)
+        start = self._iter
+        self.step(param.max_iter - self._iter)
+        if param.snapshot_after_train and not (self._is_due(param.snapshot) and self._iter > start):
+            self.snapshot()
+        if self._stopped:
+            return log.info("Optimization stopped early.")
+        if self._is_due(param.display):
+            self._losses.append(self.net.forward_from(0))
+            log.info(f"Iteration {self._iter}, loss = {self._smoothed_loss():g}")
+        if self._is_due(param.test_interval):
+            self._test_all()
+        log.info("Optimization Done.")
+
+    def apply_update(self) -> None:
+        """Update the weights by the gradients in their diffs, and count an iteration."""
+        with self._updating() as updater:
+            updater.apply_diffs()
+
+    def snapshot(self) -> None:
+        """Write `{snapshot_prefix}_iter_{iter}.caffemodel` and `.solverstate`."""
+        snapshots.write(self.param, self.net, self._fresh_updater(), self._iter, self._current_step)
+
+    def restore(self, state_file: Path) -> None:
+        """Go on from a solver state and the weights that it names."""
+        state = snapshots.restore(state_file, self.net, self._fresh_updater())
+        self._iter, self._current_step = state.iter, state.current_step
+        self._last_display = (state.iter, time.perf_counter())
+
+    def _is_due(self, interval: int) -> bool:
+        return interval != 0 and self._iter % interval == 0
+
+    def _smoothed_loss(self) -> float:
+        return sum(self._losses) / len(self._losses)
+
+    def _fresh_updater(self) -> Updater:
+        """A script may have changed the settings, or made the net share another's weights."""
+        if not self._updater.serves(self.param):
+            history = self._updater.history()
+            self._updater = Updater(self.type, self.param, self.net._assembly.parameters.learnables)
+            self._updater.restore(history, self._iter)
+        return self._updater
+
+    def _iterate(self) -> None:
+        for on_start, _ in self._callbacks:
+            on_start()
+        param, execution, shown = self.param, self.net._execution, self._is_due(self.param.display)
+        if param.debug_info:
+            execution.debug_info = shown
+        try:
+            if param.iter_size == 1 and not self._callbacks and execution.can_update():
+                with self._updating() as updater:
+                    self._note_loss(execution.forward_backward(updater), shown)
+                return
+            with transaction():  # statistics too stay as they were, if the loss is not finite
+                loss = sum(execution.forward_backward() for _ in range(param.iter_size)) / param.iter_size
+                if not math.isfinite(loss):
+                    raise NonFiniteError(f"the loss is {loss}, but needs to be finite")
+            self._note_loss(loss, shown)
+            for _, on_gradients_ready in self._callbacks:
+                on_gradients_ready()
+            self.apply_update()
+        except (NonFiniteError, RangeError) as error:
+            raise type(error)(f"iteration {self._iter} stopped before its update: {error}") from None
+
+    @contextmanager
+    def _updating(self) -> Iterator[Updater]:
+        """The bookkeeping around one update, which the block makes."""
+        param, updater = self.param, self._fresh_updater()
+        steps = rates.steps_down(param, self._iter, self._current_step)
+        updater.optimizer.rate = rate = rates.rate_at(param, self._iter, steps)
+        with observe(GRADIENT_NORM) as observed:
+            yield updater
+        updater.leave_update_in_diffs()
+        if steps != self._current_step and param.lr_policy == "multistep":
+            log.info(f"MultiStep Status: Iteration {self._iter}, step = {steps}")
+        if self._is_due(param.display):
+            log.info(f"Iteration {self._iter}, lr = {rate:g}")
+        if observed and (norm := float(observed[GRADIENT_NORM])) > (limit := param.clip_gradients):
+            clipped = f"(L2 norm {norm:g} > {limit:g}) by scale factor {limit / norm:g}"
+            log.info(f"Gradient clipping: scaling down gradients {clipped}")
+        if self.net.debug_info:
+            debugging.after_update(self.net._assembly)
+        self._iter, self._current_step = self._iter + 1, steps
+
+    def _note_loss(self, loss: float, shown: bool) -> None:
+        self._losses.append(loss)
+        if shown:
+            (earlier, then), now = self._last_display, time.perf_counter()
+            self._last_display = (self._iter, now)
+            pace = f"{(self._iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"
+            log.info(f"Iteration {self._iter} ({pace}), loss = {self._smoothed_loss():g}")
+            _log_outputs("Train", self.net, _outputs(self.net))
+
+    def _test_all(self) -> None:
+        for index, net in enumerate(self.test_nets):
+            if not self._stopped:
+                log.info(f"Iteration {self._iter}, Testing net (#{index})")
+                net.share_trained_layers_with(self.net)
+                self._test(net, self.param.test_iter[index])
+
+    def _test(self, net: Net, count: int) -> None:
+        loss, totals = 0.0, list[Tensor]()
+        for _ in range(count):
+            while request := self.requested_action():
+                if request == "snapshot":
+                    self.snapshot()
+                elif request == "stop":
+                    self._stopped = True
+                    return log.info("Test interrupted.")
+            loss += net.forward_from(0)
+            totals = _added(totals, _outputs(net))
+        if count and self.param.test_compute_loss:
+            log.info(f"Test loss: {loss / count:g}")
+        if count:
+            _log_outputs("Test", net, [total / count for total in totals])
+
+
+def _outputs(net: Net) -> list[Tensor]:
+    return [net._blobs[index]._value() for index in net._outputs]
+
+
+def _added(totals: Sequence[Tensor], outputs: list[Tensor]) -> list[Tensor]:
+    """An output whose size changes from batch to batch has no mean, so it is left out."""
+    pairs = zip(totals, outputs, strict=False)
+    return [a + b if a.shape == b.shape else a.reshape(-1)[:0] for a, b in pairs] or outputs
+
+
+def _log_outputs(phase: str, net: Net, outputs: Sequence[Tensor]) -> None:
+    elements = ((index, x) for index, output in zip(net._outputs, outputs, strict=True) for x in output.numpy().flat)
+    for number, (index, value) in enumerate(elements):
+        weight = net._blob_loss_weights[index]
+        share = f" (* {weight:g} = {weight * float(value):g} loss)" if weight else ""
+        log.info(f"    {phase} net output #{number}: {net._blob_names[index]} = {value:g}{share}")
+
+
+def _check(param: Any) -> None:
+    solver_nets.check_sources(param)
+    for name in "average_loss", "iter_size":
+        if getattr(param, name) < 1:
+            raise DefinitionError(f"got `{name}: {getattr(param, name)}`, but needs at least 1")
+    if param.HasField("lr_policy"):
+        rates.check_policy(param)
+    if param.snapshot:
+        snapshots.check_prefix(param)
+
+
+@contextmanager
+def _naming(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except DemitasseError as error:
+        raise type(error)(f"{os.fspath(source) if isinstance(source, Path) else 'the solver'}: {error}") from None
+
+
+class SGDSolver(Solver):
+    """h = momentum h + rate g; w -= h"""
+
+
+class NesterovSolver(SGDSolver):
+    """h = momentum h + rate g; w -= momentum h + rate g"""
+
+    type = "Nesterov"
+
+
+class AdaGradSolver(SGDSolver):
+    """h += g^2; w -= rate g / (sqrt(h) + delta)"""
+
+    type = "AdaGrad"
+
+
+class RMSPropSolver(SGDSolver):
+    """h = rms_decay h + (1 - rms_decay) g^2; w -= rate g / (sqrt(h) + delta)"""
+
+    type = "RMSProp"
+
+
+class AdaDeltaSolver(SGDSolver):
+    """Scales g by the size of recent updates over that of recent gradients, which `momentum` averages."""
+
+    type = "AdaDelta"
+
+
+class AdamSolver(SGDSolver):
+    """Divides the mean of g, kept by `momentum`, by the root of that of g^2, kept by `momentum2`."""
+
+    type = "Adam"
+
+
+_SOLVERS = {
+    kind.type: kind for kind in (SGDSolver, NesterovSolver, AdaGradSolver, RMSPropSolver, AdaDeltaSolver, AdamSolver)
+}
+
+
+def get_solver(source: Any) -> Solver:
+    """Return the solver of the `type` that a solver file or a SolverParameter gives."""
+    return solver_of(read_settings(source), source)
+
+
+def read_settings(source: Any) -> Any:
+    param = read_solver(source, TYPES)
+    if isinstance(source, Path):
+        snapshots.complete_prefix(param, source)
+    return param
+
+
+def solver_of(param: Any, source: Any) -> Solver:
+    """Errors name the `source` of the settings, if that is a file."""
+    if param.type not in _SOLVERS:
+        with _naming(source):
+            known = f"{', '.join(_SOLVERS)}{suggestion(param.type, _SOLVERS)}"
+            raise DefinitionError(f"got the type {param.type!r}, but needs one of {known}")
+    solver = object.__new__(_SOLVERS[param.type])
+    solver._start(param, source)
+    return solver

@@ -1,0 +1,56 @@
+"""The training net and the test nets that a solver's settings name."""
+
+from typing import Any
+
+from demitasse.caffe import log, transfer
+from demitasse.caffe.errors import DefinitionError
+from demitasse.caffe.files.weights import read_weights
+from demitasse.caffe.net import Net
+from demitasse.caffe.proto import caffe_pb2
+
+_TRAIN_SOURCES = "net", "net_param", "train_net", "train_net_param"
+
+
+def check_sources(param: Any) -> None:
+    given = list(filter(param.HasField, _TRAIN_SOURCES))
+    if len(given) != 1:
+        found = " and ".join(given) or "no training net"
+        raise DefinitionError(f"it has {found}, but needs exactly one of {', '.join(_TRAIN_SOURCES)}")
+    named, counts = len(param.test_net_param) + len(param.test_net), len(param.test_iter)
+    if counts < named or (counts > named and given[0].startswith("train")):
+        raise DefinitionError(f"it has `test_iter` {counts} times, but needs it once for each of {named} test nets")
+    if len(param.test_state) not in (0, counts):
+        raise DefinitionError(f"it has `test_state` {len(param.test_state)} times, but {counts} test nets")
+    if counts and param.test_interval <= 0:
+        raise DefinitionError("it has test nets, so it needs a `test_interval` above 0")
+
+
+def make_nets(param: Any) -> tuple[Net, list[Net]]:
+    source = getattr(param, next(filter(param.HasField, _TRAIN_SOURCES)))
+    log.info(f"Creating training net from {_described(source)}")
+    net, test_nets = _net(source, caffe_pb2.TRAIN, param.train_state), []
+    sources = [*param.test_net_param, *param.test_net]
+    for index, source in enumerate(sources + [source] * (len(param.test_iter) - len(sources))):  # noqa: B020
+        log.info(f"Creating test net (#{index}) specified by {_described(source)}")
+        state = param.test_state[index] if param.test_state else caffe_pb2.NetState()
+        test_nets.append(_net(source, caffe_pb2.TEST, state))
+        test_nets[-1].debug_info = param.debug_info
+    for path in (path.strip() for paths in param.weights for path in paths.split(",")):
+        log.info(f"Finetuning from {path}")
+        saved = read_weights(path)
+        for each in net, *test_nets:
+            transfer.load(each._assembly, saved, path, needs_some=each is net)
+    return net, test_nets
+
+
+def _described(source: Any) -> str:
+    return f"net file: {source}" if isinstance(source, str) else "the solver's own text"
+
+
+def _net(source: Any, phase: int, state: Any) -> Net:
+    """The net's own state goes before the phase, and the solver's before both."""
+    message, merged = Net._read(source), caffe_pb2.NetState(phase=phase)
+    merged.MergeFrom(message.state)
+    merged.MergeFrom(state)
+    message.state.CopyFrom(merged)
+    return Net(message)
