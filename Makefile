@@ -34,6 +34,7 @@ lint: $(INSTALLED)
 	$(BIN)/clang-format --dry-run --Werror csrc/*
 
 format: $(INSTALLED)
+	$(BIN)/ruff format --quiet
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i csrc/*
@@ -44,6 +45,7 @@ $(PEERS): | $(INSTALLED)
 
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
+	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
 
 clean:
 	rm -rf build $(VENV)

@@ -1,7 +1,8 @@
-"""Time one workload in demitasse, as peer_torch.py does in PyTorch, and print one JSON line."""
+"""Time one workload through `import caffe`, as peer_torch.py does in PyTorch, and print one JSON line."""
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import sys
@@ -9,27 +10,7 @@ import time
 from collections import Counter
 
 from peer_torch import WORKLOADS
-
-
-def make_step(name, threads):
-    """Return a function that runs one step, and one that gives its plan. Imports count towards the first step."""
-    import numpy as np
-
-    import demitasse as dm
-
-    dm.set_threads(threads)
-    shape, train, parameters = WORKLOADS[name]
-    model = getattr(dm.models, name)().train(train).build(shape)
-    if sum(w.size for w in model.parameters()) != parameters:
-        sys.exit(f"{name} does not have the {parameters} parameters of its prototxt")
-    generator = np.random.default_rng(0)
-    images, labels = generator.standard_normal(shape, np.float32), generator.integers(10, size=shape[0])
-    if train:
-        sgd = dm.optim.SGD(1e-3, momentum=0.9, weight_decay=5e-4)
-        step = dm.train.Step(lambda x, y: dm.nn.cross_entropy(model(x), y), sgd)
-        return lambda: float(step(images, labels)), lambda: step.plan
-    infer = dm.compile(lambda x: dm.ops.softmax(model(x)))
-    return lambda: infer(images), lambda: infer.plan
+from workloads import caffe_step, native_step
 
 
 def main():
@@ -37,10 +18,12 @@ def main():
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=5, help="time steps for this long (at least 3 steps)")
+    parser.add_argument("--native", action="store_true", help="use the native API instead of `import caffe`")
     args = parser.parse_args()
 
     start = time.perf_counter()
-    step, plan = make_step(args.workload, args.threads)
+    os.environ["DEMITASSE_THREADS"] = str(args.threads)
+    step, plan = (native_step if args.native else caffe_step)(args.workload)
     step()
     first_step_s = time.perf_counter() - start
     step()

@@ -193,12 +193,14 @@ void Formula::finish(const Run& run) const {
   }
 }
 
+void Formula::run_part(const Run& run, float* own, Index part) const {
+  const Index first = pixels_ * part / parts_;
+  Cursor(*this, run, own, part)(first, pixels_ * (part + 1) / parts_ - first, nullptr, true);
+}
+
 void Formula::run_alone(const Run& run) const {
   if (empty()) return;
-  run.parallel(parts_, [&](Index part, float* own) {
-    const Index first = pixels_ * part / parts_;
-    Cursor(*this, run, own, part)(first, pixels_ * (part + 1) / parts_ - first, nullptr, true);
-  });
+  run.parallel(parts_, [&](Index part, float* own) { run_part(run, own, part); });
   finish(run);
 }
 
@@ -321,19 +323,33 @@ void Formula::Cursor::flush() {
 namespace {
 
 // A formula on its own.
+// Formulas on their own, named "0", "1" and so on. None may touch what another writes.
 struct Map : Kernel {
-  Formula formula;
+  std::vector<Formula> formulas;
+  std::vector<std::pair<size_t, Index>> tasks;  // a formula, and one of its parts
+  Index elements = 0;
 
-  explicit Map(const Arguments& arguments) : formula(read(arguments, *this)) {}
-
-  static Formula read(const Arguments& arguments, Kernel& kernel) {
-    const Index pixels = arguments.number("pixels"), channels = arguments.number("channels");
-    const Split split(pixels, product({pixels, channels}) / kLeastTask);
-    return Formula::sink(arguments.part("formula"), pixels, channels, split.parts, kernel);
+  explicit Map(const Arguments& all) {
+    Index most_own = 0;
+    do {
+      const Arguments arguments = all.part(std::to_string(formulas.size()));
+      const Index pixels = arguments.number("pixels"), channels = arguments.number("channels");
+      const Split split(pixels, product({pixels, channels}) / kLeastTask);
+      for (Index part = 0; part < split.parts; ++part) tasks.emplace_back(formulas.size(), part);
+      formulas.push_back(Formula::sink(arguments.part("formula"), pixels, channels, split.parts, *this));
+      elements += pixels * channels;
+      most_own = std::max(most_own, std::exchange(own.size, 0));  // a thread runs one formula at a time
+    } while (all.has(std::to_string(formulas.size())));
+    own.size = most_own;
   }
 
   bool run(const Run& run) const override {
-    formula.run_alone(run);
+    Run limited = run;
+    if (elements < 2 * kLeastTask) limited.threads = 1;
+    limited.parallel(tasks.size(), [&](Index task, float* own) {
+      formulas[tasks[task].first].run_part(run, own, tasks[task].second);
+    });
+    for (const Formula& formula : formulas) formula.finish(run);
     return true;
   }
 };

@@ -32,6 +32,8 @@ class Formula {
   void prefetch(const Run& run, Index first, Index pixels, Ahead& ahead) const;
   // Adds up the parts' sums and stores them. Call it once every part has run.
   void finish(const Run& run) const;
+  // Runs a sink over one part's share of the pixels.
+  void run_part(const Run& run, float* own, Index part) const;
   // Runs a sink over all pixels, in parallel, and finishes it.
   void run_alone(const Run& run) const;
 

@@ -53,5 +53,9 @@ class Backend:
     def emit_copy(self, builder: "Builder", source: Placed, target: Placed) -> None:
         builder.launch_reference(Node(Identity(), (), ()), [source], [target])
 
+    def gather(self, launches: list[Launch]) -> list[Launch]:
+        """Join launches that can run as one."""
+        return launches
+
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         raise NotImplementedError

@@ -7,7 +7,7 @@ any other value that lies differently is copied, once.
 from typing import Any
 
 from demitasse.backends.base import Backend
-from demitasse.backends.placement import Buffer, Placed
+from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
@@ -79,8 +79,9 @@ class Builder:
         self.copy(source, target)
         return target
 
-    def launch(self, kernel: str, may_overwrite: set[tuple[Buffer, Buffer]] | None = None, **arguments: Any) -> None:
-        self.launches.append(Launch(kernel, arguments, self._nodes, may_overwrite or set()))
+    def launch(self, kernel: str, **arguments: Any) -> Launch:
+        self.launches.append(Launch(kernel, arguments, self._nodes))
+        return self.launches[-1]
 
     def launch_reference(self, node: Node, inputs: list[Placed], outputs: list[Placed]) -> None:
         self.launches.append(Launch(None, {"inputs": inputs, "outputs": outputs}, [node]))

@@ -63,6 +63,7 @@ class Launch:
     arguments: dict[str, Any]  # numbers and places, in lists and dicts
     nodes: list[Node]
     may_overwrite: set[tuple[Buffer, Buffer]] = field(default_factory=set)  # (output, input): they may be one
+    written: list[Buffer] = field(default_factory=list)  # where a back end needs to know
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -2,11 +2,13 @@
 
 import math
 import operator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from demitasse.caffe.errors import UsageError
 from demitasse.caffe.store import Store, WeightStore, adopted
+from demitasse.core.changes import note_change
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import Tensor
@@ -92,12 +94,23 @@ class Weight(Blob[WeightStore]):
         self._data, self._diff = WeightStore(values), Store()
         self._resize(values.shape)
 
+    def _share_data(self, other: "Weight") -> None:
+        self._data = other._data
+        note_change()
+
 
 Activation = Blob[Store]  # a top or a bottom
 
 
 class BlobVec(list[Weight]):
     """A layer's parameters."""
+
+    def __setitem__(self, index: Any, blob: Any) -> None:
+        """As in Caffe, the layer then computes with the other blob, while the solver goes on with the old one."""
+        if not isinstance(blob, Weight):
+            raise UsageError(f"got a {type(blob).__name__} for a parameter; write its values to `blob.data[...]`")
+        super().__setitem__(index, blob)
+        note_change()
 
     def add_blob(self, *dims: int) -> None:
         """Add a parameter of zeros, as a Python layer does in `setup`."""

@@ -8,6 +8,7 @@ from demitasse.caffe.errors import UsageError
 from demitasse.caffe.layer import FunctionLayer
 from demitasse.caffe.node import Node, blaming
 from demitasse.caffe.passes import Pass
+from demitasse.caffe.python_layers import Input
 from demitasse.caffe.run import Run, Update
 
 Stage = Run | int  # a stretch of function layers, or the index of another layer
@@ -22,6 +23,7 @@ class Execution:
         self.debug_info = False
         self._stages: dict[range, list[Stage]] = {}
         self._last_runs: list[Run | None] = [None] * len(assembly.nodes)  # which took each layer forward
+        self._last_noted: Run | None = None
         self._losses = [
             (position, assembly.blobs[index])
             for position, node in enumerate(assembly.nodes)
@@ -39,14 +41,15 @@ class Execution:
         if not self._is_watched("before_forward", "after_forward"):
             for stage in self.stages(layers):
                 self._forward(stage)
-            return self._loss(layers)
+            return self.loss(layers)
         for index in layers:
             self._call("before_forward", index)
-            self._forward(*self.stages(range(index, index + 1)))
+            for stage in self.stages(range(index, index + 1)):
+                self._forward(stage)
             if self.debug_info:
                 debugging.after_forward(self._assembly, self._nodes[index])
             self._call("after_forward", index)
-        return self._loss(layers)
+        return self.loss(layers)
 
     def backward(self, layers: range) -> None:
         if not self._is_watched("before_backward", "after_backward"):
@@ -55,29 +58,34 @@ class Execution:
             return
         for index in reversed(layers):
             self._call("before_backward", index)
-            self._backward(*self.stages(range(index, index + 1)))
+            for stage in self.stages(range(index, index + 1)):
+                self._backward(stage)
             if self.debug_info and self._nodes[index].needs_backward:
                 debugging.after_backward(self._assembly, self._nodes[index])
             self._call("after_backward", index)
         if self.debug_info and layers == self.everything:
             debugging.after_whole_backward(self._assembly)
 
-    def forward_backward(self, update: Update | None = None) -> float:
-        """Go both ways through the whole net. `update` is allowed only if `can_update`."""
+    def forward_backward(self) -> float:
+        """Go both ways through the whole net."""
         if not self._ends_in_a_plan():
             loss = self.forward(self.everything)
             self.backward(self.everything)
             return loss
+        self.train(None)
+        loss = self.loss(self.everything)
+        for stage in reversed(self.stages(self.everything)[:-1]):
+            self._backward(stage)
+        return loss
+
+    def train(self, update: Update | None) -> None:
+        """Go forward, and back through the last stretch. If `can_update`, that is all of a backward pass."""
         *others, last = self.stages(self.everything)
         assert isinstance(last, Run)
         for stage in others:
             self._forward(stage)
         self._note(last)
         last.forward_backward(update)
-        loss = self._loss(self.everything)
-        for stage in reversed(others):
-            self._backward(stage)
-        return loss
 
     def can_update(self) -> bool:
         """Whether one plan makes all gradients, so that a solver's update can be part of it."""
@@ -90,6 +98,8 @@ class Execution:
             is_open = False  # whether the last group is a stretch that can grow
             for index in layers:
                 node = self._nodes[index]
+                if isinstance(node.layer, Input):
+                    continue
                 if not isinstance(node.layer, FunctionLayer):
                     is_open &= not node.bottoms  # a source can go ahead of the stretch, instead of cutting it
                     groups.insert(len(groups) - is_open, index)
@@ -104,7 +114,7 @@ class Execution:
         return self._stages[layers]
 
     def _is_watched(self, *hooks: str) -> bool:
-        return self.debug_info or any(self.hooks[name] for name in hooks)
+        return self.debug_info or any(map(self.hooks.get, hooks))
 
     def _ends_in_a_plan(self) -> bool:
         stages = self.stages(self.everything)
@@ -123,8 +133,10 @@ class Execution:
             callback(index)
 
     def _note(self, run: Run) -> None:
-        for index in run.indices:
-            self._last_runs[index] = run
+        if run is not self._last_noted:
+            self._last_noted = run
+            for index in run.indices:
+                self._last_runs[index] = run
 
     def _forward(self, stage: Stage) -> None:
         if isinstance(stage, Run):
@@ -143,8 +155,8 @@ class Execution:
             with blaming(node.label):
                 node.layer.backward(self._assembly.tops(node), list(node.propagate_down), self._assembly.bottoms(node))
         elif all(self._last_runs[index] is stage for index in stage.indices) and stage.is_as_forward_left_it():
-            assert stage.latest
-            stage.backward(stage.latest.inputs, stage.latest.state)
+            assert stage.latest.forward
+            stage.backward(stage.latest.forward.inputs, stage.latest.forward.state)
         else:
             for index in reversed(stage.indices):
                 if self._nodes[index].needs_backward:
@@ -164,9 +176,10 @@ class Execution:
 
     def _last_pass(self, index: int) -> Pass | None:
         run = self._last_runs[index]
-        return run.latest if run else None
+        return run.latest.forward if run else None
 
-    def _loss(self, layers: range) -> float:
+    def loss(self, layers: range) -> float:
+        """The weighted sum of what the layers' tops hold."""
         total = 0.0
         for position, blob in self._losses:
             if position in layers:

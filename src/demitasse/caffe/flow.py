@@ -88,6 +88,11 @@ class Flow:
             if node.needs_backward and index not in layer._frozen and index not in layer._statistics
         ]
 
+    def variable_ids(self) -> list[int]:
+        """These change when a layer gets other parameters, or more state."""
+        ids = [id(blob._data.variable) for layer in self.layers for blob in layer.blobs]
+        return [*ids, sum(len(layer._states) for layer in self.layers)]
+
     def forward(self, inputs: Sequence[Tensor], shown: Sequence[int]) -> list[Tensor]:
         values = Values(self, inputs).advance()
         return [values.latest[index] for index in shown]

@@ -18,6 +18,7 @@ from demitasse.caffe.files.weights import read_weights, write_hdf5, write_messag
 from demitasse.caffe.layer import Layer
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import TYPES
+from demitasse.caffe.store import adopted
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array
 from demitasse.core.tensor import as_array
@@ -301,7 +302,7 @@ class NetCore:
         fitted: dict[Activation, Array] = {}
         for name, values in given.items():
             blob = self._blobs[self._blob_names.index(name)]
-            array = as_array(values.data if isinstance(values, Blob) else values, np.float32, copy=None)
+            array = as_array(values.data if isinstance(values, Blob) else values, np.float32)
             sizes = zip(reversed(array.shape), reversed(blob.shape), strict=False)
             if (
                 array.shape[:1] != blob.shape[:1]
@@ -312,7 +313,8 @@ class NetCore:
                 raise ShapeError(f"got the {field} of {name} in the shape {array.shape}, not {blob.shape}: {cure}")
             fitted[blob] = array
         for blob, array in fitted.items():
-            getattr(blob, field)[...] = array
+            store = blob._data if field == "data" else blob._diff
+            store.write(adopted(array if array.shape == blob.shape else np.broadcast_to(array, blob.shape).copy()))
 
     def _load(self, source: Any, format: Literal["binary", "hdf5"] | None) -> None:
         name = os.fspath(source) if isinstance(source, Path) else "the message"

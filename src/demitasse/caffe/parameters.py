@@ -72,7 +72,8 @@ class Parameters:
     def share(self) -> None:
         """Make every use of a shared parameter its owner's data and diff."""
         for use in self.uses:
-            use.blob._data, use.blob._diff = use.learnable.blob._data, use.learnable.blob._diff
+            use.blob._share_data(use.learnable.blob)
+            use.blob._diff = use.learnable.blob._diff
 
 
 def _share(node: Node, blob: Weight, spec: Any, learnable: Learnable) -> None:

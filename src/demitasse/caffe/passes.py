@@ -11,17 +11,15 @@ from demitasse.core.pins import standing_in
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 
-Pinned = Mapping[Variable, Tensor]
-
 
 class Pass:
     """All that a pass started from. Whatever it computes runs eagerly, and assigns nothing."""
 
-    def __init__(self, flow: Flow, inputs: Sequence[Tensor], state: Pinned, seeds: Seeds) -> None:
+    def __init__(self, flow: Flow, inputs: Sequence[Tensor], state: Mapping[Variable, Tensor], seeds: Seeds) -> None:
         self.flow, self.inputs, self.state, self.seeds = flow, inputs, state, seeds
-        self.weights: Pinned = {}
+        self.weights: Mapping[Variable, Tensor] = {}
         # A solver's step overwrites the weights. It keeps what it subtracted, so the old ones need no copy.
-        self.updates: Pinned = {}
+        self.updates: Mapping[Variable, Tensor] = {}
         self._values: Values | None = None
 
     def data(self, owner: int) -> Tensor:
@@ -37,7 +35,7 @@ class Pass:
         return self._diffs[index]
 
     @functools.cached_property
-    def _variables(self) -> Pinned:
+    def _variables(self) -> Mapping[Variable, Tensor]:
         with changed(trace=None, recording=False):
             return {**self.weights, **{w: self.weights[w] + u for w, u in self.updates.items() if w in self.weights}}
 
@@ -54,3 +52,18 @@ class Pass:
         with changed(trace=None, recording=False):
             found = zip(self.flow.derived, firsts, differentiate(values, self.seeds, firsts), strict=True)
             return {index: ops.zeros(*first.spec) if diff is None else diff for index, first, diff in found}
+
+
+class Latest:
+    """The passes that blobs point to. Were these in the Run, only the garbage collector could free a net."""
+
+    forward: Pass | None = None
+    backward: Pass | None = None
+
+    def data(self, owner: int) -> Tensor:
+        assert self.forward
+        return self.forward.data(owner)
+
+    def diff(self, index: int) -> Tensor:
+        assert self.backward
+        return self.backward.diff(index)

@@ -10,15 +10,14 @@ from demitasse.caffe.registry import TYPES, LayerType, register_layer
 
 @register_layer("Input", bottoms=0, tops=(1, None))
 class Input(Layer):
+    """Its tops keep what the script wrote, so a pass skips it."""
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         shapes = self.layer_param.input_param.shape
         if len(shapes) not in (0, 1, len(top)):
             raise DefinitionError(f"it has {len(shapes)} shapes, but needs one, or one for each of {len(top)} tops")
         for index, blob in enumerate(top if shapes else ()):
             blob.reshape(*shapes[index % len(shapes)].dim)
-
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        """The tops keep what the script wrote."""
 
 
 def _python_layer(message: Any, top_count: int) -> Layer:

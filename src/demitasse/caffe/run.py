@@ -1,21 +1,26 @@
 """Runs consecutive function layers as one plan, between the blobs that they read and write."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
 
 from demitasse.caffe.assembly import Assembly
+from demitasse.caffe.blob import Blob
 from demitasse.caffe.flow import Flow, Gradients, Seeds
-from demitasse.caffe.passes import Pass, Pinned
+from demitasse.caffe.passes import Latest, Pass
 from demitasse.compiler.compiled import Compiled
+from demitasse.core.changes import Watch
 from demitasse.core.context import record
-from demitasse.core.pins import Pins
+from demitasse.core.pins import Pinned, Pins
 from demitasse.core.spec import Shape
 from demitasse.core.tensor import Tensor
+from demitasse.core.variable import Variable
 
 _MOST_SHAPES = 16  # of the inputs, for which the other blobs' shapes are remembered
+_shape_of = attrgetter("_shape")
 
 
 class Update(Protocol):
@@ -33,18 +38,29 @@ class Run:
         self.nodes = nodes = [assembly.nodes[index] for index in indices]
         self.flow = Flow(nodes, assembly.owners)
         self.needs_backward = any(node.needs_backward for node in nodes)
-        self.latest: Pass | None = None
+        self.latest = Latest()
         self._tops = list(dict.fromkeys(index for node in nodes for index in node.tops))
+        self._top_blobs = [self._blobs[index] for index in self._tops]
         self._read = list(dict.fromkeys(index for node in nodes for index in node.bottoms))
         read_later = (index for node in assembly.nodes[indices[-1] + 1 :] for index in node.bottoms)
         losses = (index for index in self._tops if assembly.loss_weights[index])
         used = {*assembly.outputs, *read_later, *losses, *assembly.nodes[layers[-1]].tops}
-        self._always_made = {assembly.owners[index] for index in used}
+        always_made = {assembly.owners[index] for index in used}
+        self._written = [
+            (top, self._blobs[owner]._data, owner in always_made, partial(self.latest.data, owner))
+            for owner, (top, _) in self.flow.writers.items()
+        ]
+        self._derived = [
+            (index, self._blobs[index]._diff, index in self.flow.inputs, partial(self.latest.diff, index))
+            for index in self.flow.derived
+        ]
+        self._input_blobs = [self._blobs[index] for index in self.flow.inputs]
         self._shapes: dict[tuple[Shape, ...], list[Shape]] = {}
+        self._marks = Watch(self.flow.variable_ids)
         self._variables: list[int] | None = None
 
     def forward(self) -> None:
-        inputs = self._prepare([self._blobs[index]._value() for index in self.flow.inputs])
+        inputs = self._prepare()
         shown, this = self._begin(inputs, {})
         try:
             with record(False):
@@ -59,7 +75,7 @@ class Run:
 
     def forward_backward(self, update: Update | None) -> None:
         """One plan. With `update` it changes the weights too, instead of adding to their diffs."""
-        inputs = self._prepare([self._blobs[index]._value() for index in self.flow.inputs])
+        inputs = self._prepare()
         seeds, wanted = self._seeds(), self._wanted()
         shown, this = self._begin(inputs, seeds)
         self._promise_diffs(this)
@@ -77,7 +93,7 @@ class Run:
         self._write_data(shown, data)
         self._write_diffs(this, wanted, diffs, sums)
 
-    def backward(self, inputs: Sequence[Tensor], state: Pinned) -> None:
+    def backward(self, inputs: Sequence[Tensor], state: Mapping[Variable, Tensor]) -> None:
         """Go back through what the layers make of these inputs, with this state and the present weights."""
         self._watch_variables()
         seeds, wanted = self._seeds(), self._wanted()
@@ -92,11 +108,12 @@ class Run:
     def is_as_forward_left_it(self) -> bool:
         """Whether no script or solver has changed a weight, or a blob that a layer reads, since the latest forward."""
         self._watch_variables()
-        if self.latest is None or self.latest.updates:
+        if (latest := self.latest.forward) is None or latest.updates:
             return False
         owners, written = self._assembly.owners, self.flow.writers
-        pairs = [(self.latest.weights.get(variable), value) for variable, value in self._weights.take().items()]
-        for index, value in zip(self.flow.inputs, self.latest.inputs, strict=True):
+        before, now = latest.weights, self._weights.take()
+        pairs = [] if before is now else [(before.get(variable), value) for variable, value in now.items()]
+        for index, value in zip(self.flow.inputs, latest.inputs, strict=True):
             if owners[index] not in written:
                 pairs.append((value, self._blobs[index]._value()))
         edited = (self._blobs[index]._data.is_edited for index in self._read if owners[index] in written)
@@ -104,45 +121,39 @@ class Run:
             old is new or (old is not None and np.array_equal(old, new)) for old, new in pairs
         )
 
-    def _prepare(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Give the blobs their shapes."""
-        key = tuple(x.shape for x in inputs)
+    def _prepare(self) -> list[Tensor]:
+        """Give the blobs their shapes, and return the inputs."""
+        inputs, key = list(map(Blob._value, self._input_blobs)), tuple(map(_shape_of, self._input_blobs))
         if (shapes := self._shapes.get(key)) is None:
             for node in self.nodes:
                 self._assembly.reshape(node)
             if len(self._shapes) >= _MOST_SHAPES:
                 self._shapes.clear()
-            self._shapes[key] = [self._blobs[index].shape for index in self._tops]
-        else:
-            for index, shape in zip(self._tops, shapes, strict=True):
-                if self._blobs[index]._shape != shape:
-                    self._blobs[index]._resize(shape)
+            self._shapes[key] = list(map(_shape_of, self._top_blobs))
+        elif list(map(_shape_of, self._top_blobs)) != shapes:
+            for blob, shape in zip(self._top_blobs, shapes, strict=True):
+                blob._resize(shape)
         self._watch_variables()
         return inputs
 
     def _watch_variables(self) -> None:
         """Plans and pins name Variables, which `share_with` replaces and new shapes add to."""
-        layers = self.flow.layers
-        marks = [id(blob._data.variable) for layer in layers for blob in layer.blobs]
-        marks.append(sum(len(layer._states) for layer in layers))
-        if marks != self._variables:
-            self._variables = marks
+        if (marks := self._marks()) != self._variables:
+            self._variables, layers = marks, self.flow.layers
             state = dict.fromkeys(variable for layer in layers for variable in layer._assigned())
             weights = (blob._data.variable for layer in layers for blob in layer.blobs)
             self._state, self._weights = Pins(state), Pins(w for w in weights if w not in state)
+            self._learning = self.flow.learning()
             self._forward = Compiled(self.flow.forward, warn=False)
             self._backward = Compiled(self.flow.backward, warn=False)
             self._forward_backward = Compiled(self.flow.forward_backward, warn=False)
 
     def _begin(self, inputs: Sequence[Tensor], seeds: Seeds) -> tuple[tuple[int, ...], Pass]:
         """Return the tops that the plan has to make, and the record that stands in for all others."""
-        self.latest = this = Pass(self.flow, inputs, self._state.take(), seeds)
-        shown = []
-        for owner, (top, _) in self.flow.writers.items():
-            store = self._blobs[owner]._data
-            if owner in self._always_made or store.is_observed:
-                shown.append(top)
-            store.promise(partial(this.data, owner))
+        self.latest.forward = this = Pass(self.flow, inputs, self._state.take(), seeds)
+        shown = [top for top, store, always, _ in self._written if always or store.is_observed]
+        for _, store, _, content in self._written:
+            store.promise(content)
         return tuple(shown), this
 
     def _restore(self, inputs: Sequence[Tensor]) -> None:
@@ -159,19 +170,22 @@ class Run:
             blob._data.write(value)
 
     def _seeds(self) -> Seeds:
-        constants = ((index, self._blobs[index]._diff.constant) for index in self.flow.ends)
-        return {index: self._blobs[index]._gradient() if c is None else c for index, c in constants if c != 0}
+        seeds: dict[int, Tensor | float] = {}
+        for index in self.flow.ends:
+            if (constant := self._blobs[index]._diff.constant) != 0:
+                seeds[index] = self._blobs[index]._gradient() if constant is None else constant
+        return seeds
 
     def _wanted(self) -> tuple[int, ...]:
-        inputs = self.flow.inputs
-        return tuple(index for index in self.flow.derived if index in inputs or self._blobs[index]._diff.is_observed)
+        return tuple([index for index, store, is_input, _ in self._derived if is_input or store.is_observed])
 
     def _sums(self) -> Gradients:
-        return {blob._diff: blob._gradient() for blob in self.flow.learning() if blob._diff.constant != 0}
+        return {blob._diff: blob._gradient() for blob in self._learning if blob._diff.constant != 0}
 
     def _promise_diffs(self, this: Pass) -> None:
-        for index in self.flow.derived:
-            self._blobs[index]._diff.promise(partial(this.diff, index))
+        self.latest.backward = this
+        for _, store, _, content in self._derived:
+            store.promise(content)
 
     def _write_diffs(self, this: Pass, wanted: Sequence[int], diffs: Sequence[Tensor | None], sums: Gradients) -> None:
         for index, diff in zip(wanted, diffs, strict=True):

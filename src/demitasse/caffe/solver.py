@@ -113,8 +113,7 @@ class Solver:
 
     def apply_update(self) -> None:
         """Update the weights by the gradients in their diffs, and count an iteration."""
-        with self._updating() as updater:
-            updater.apply_diffs()
+        self._update(Updater.apply_diffs)
 
     def snapshot(self) -> None:
         """Write `{snapshot_prefix}_iter_{iter}.caffemodel` and `.solverstate`."""
@@ -143,48 +142,55 @@ class Solver:
     def _iterate(self) -> None:
         for on_start, _ in self._callbacks:
             on_start()
-        param, execution, shown = self.param, self.net._execution, self._is_due(self.param.display)
+        param, execution = self.param, self.net._execution
         if param.debug_info:
-            execution.debug_info = shown
+            execution.debug_info = self._is_due(param.display)
         try:
             if param.iter_size == 1 and not self._callbacks and execution.can_update():
-                with self._updating() as updater:
-                    self._note_loss(execution.forward_backward(updater), shown)
-                return
+                return self._update(self._train)
             with transaction():  # statistics too stay as they were, if the loss is not finite
                 loss = sum(execution.forward_backward() for _ in range(param.iter_size)) / param.iter_size
                 if not math.isfinite(loss):
                     raise NonFiniteError(f"the loss is {loss}, but needs to be finite")
-            self._note_loss(loss, shown)
+            self._note_loss(loss)
             for _, on_gradients_ready in self._callbacks:
                 on_gradients_ready()
             self.apply_update()
         except (NonFiniteError, RangeError) as error:
             raise type(error)(f"iteration {self._iter} stopped before its update: {error}") from None
 
-    @contextmanager
-    def _updating(self) -> Iterator[Updater]:
-        """The bookkeeping around one update, which the block makes."""
+    def _train(self, updater: Updater) -> None:
+        """Forward, backward and the update, in one plan."""
+        execution, display = self.net._execution, self.param.display
+        execution.train(updater)
+        if display and -self._iter % display < self.param.average_loss:  # no other loss reaches the log
+            self._note_loss(execution.loss(execution.everything))
+
+    def _update(self, make: Callable[[Updater], None]) -> None:
+        """Have one update made, and keep the books."""
         param, updater = self.param, self._fresh_updater()
         steps = rates.steps_down(param, self._iter, self._current_step)
         updater.optimizer.rate = rate = rates.rate_at(param, self._iter, steps)
-        with observe(GRADIENT_NORM) as observed:
-            yield updater
+        if (limit := param.clip_gradients) < 0:
+            make(updater)
+        else:
+            with observe(GRADIENT_NORM) as observed:
+                make(updater)
         updater.leave_update_in_diffs()
         if steps != self._current_step and param.lr_policy == "multistep":
             log.info(f"MultiStep Status: Iteration {self._iter}, step = {steps}")
         if self._is_due(param.display):
             log.info(f"Iteration {self._iter}, lr = {rate:g}")
-        if observed and (norm := float(observed[GRADIENT_NORM])) > (limit := param.clip_gradients):
+        if limit >= 0 and observed and (norm := float(observed[GRADIENT_NORM])) > limit:
             clipped = f"(L2 norm {norm:g} > {limit:g}) by scale factor {limit / norm:g}"
             log.info(f"Gradient clipping: scaling down gradients {clipped}")
         if self.net.debug_info:
             debugging.after_update(self.net._assembly)
         self._iter, self._current_step = self._iter + 1, steps
 
-    def _note_loss(self, loss: float, shown: bool) -> None:
+    def _note_loss(self, loss: float) -> None:
         self._losses.append(loss)
-        if shown:
+        if self._is_due(self.param.display):
             (earlier, then), now = self._last_display, time.perf_counter()
             self._last_display = (self._iter, now)
             pace = f"{(self._iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"

@@ -4,6 +4,7 @@ Blobs of different shapes can share a store, so each call names the shape.
 """
 
 import math
+import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -24,38 +25,55 @@ def adopted(array: Array) -> Tensor:
 class Store:
     """Holds what a pass left, and copies it into memory of its own only once a script looks."""
 
-    __slots__ = ("_capacity", "_content", "_memory", "_shown", "_was_read", "initial")
+    __slots__ = ("_capacity", "_content", "_lent", "_memory", "_root", "_shown", "_was_read", "initial")
 
     def __init__(self) -> None:
         self.initial = 0.0  # what new memory holds: a loss weight lives in a diff
-        self._capacity = 0
-        self._content: Content = 0.0
-        self._memory: Variable | None = None  # flat
-        self._shown = False  # the content is in the memory, where a script may have changed it
         self._was_read = False
+        self._renew(0)
+
+    def _renew(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._content: Content = self.initial
+        self._memory: Array = None  # flat
+        self._root: Callable[[], Array] = _no_root  # a weak reference to the array that all views derive from
+        self._lent = False  # a tensor stands on the memory, which therefore must not change
+        self._shown = False  # the content is in the memory, where a script may have changed it
 
     def reserve(self, shape: Shape) -> None:
         """Make room. As in Caffe, the numbers are kept unless the store has to grow."""
         if (count := math.prod(shape)) > self._capacity:
-            self._capacity, self._content, self._memory, self._shown = count, self.initial, None, False
+            self._renew(count)
 
     def view(self, shape: Shape) -> Array:
         """A writable array that every later pass refreshes."""
         self._was_read = True
-        return self._show().view()[: math.prod(shape)].reshape(shape)
+        self._show()
+        if (root := self._root()) is None:
+            # Since its base is no array, NumPy makes this the base of whatever is cut from it.
+            root = np.frombuffer(self._writable().data, float32)
+            self._root = weakref.ref(root)
+        return root[: math.prod(shape)].reshape(shape)
 
     def read(self, shape: Shape) -> Tensor:
         if not self._shown:
             content = self._computed()
             if isinstance(content, float):
                 return adopted(np.full(shape, content, float32))
+            if content.shape == shape:
+                return content
             if content.size == math.prod(shape):
                 return content.reshape(shape)
-        return adopted(np.asarray(self._show())[: math.prod(shape)].reshape(shape))
+        self._show()
+        values = self._memory[: math.prod(shape)].reshape(shape)
+        if self._root() is not None:
+            return adopted(values.copy())
+        self._lent = True
+        return adopted(values)
 
     def write(self, content: Content) -> None:
-        self.promise(content)
-        if self.is_observed:
+        self._content, self._shown, self._was_read = content, False, False
+        if self._root() is not None:
             self._show()
 
     def promise(self, content: Content) -> None:
@@ -65,39 +83,48 @@ class Store:
     @property
     def is_observed(self) -> bool:
         """Whether a view lives, or one was taken since the last write. The next pass should then make the numbers."""
-        return self._was_read or (self._memory is not None and self._memory._is_viewed())
+        return self._was_read or self._root() is not None
 
     @property
     def is_edited(self) -> bool:
         """Whether a script has changed what was last written."""
         if not self._shown:
             return False
-        held, content = np.asarray(self._memory), self._computed()
+        held, content = self._memory, self._computed()
         if isinstance(content, float):
             return bool((held != content).any())
-        return not np.array_equal(held[: content.size].reshape(content.shape), content)
+        return not np.array_equal(held[: content.size].reshape(content.shape), content, equal_nan=True)
 
     @property
     def constant(self) -> float | None:
         """The number that every element is known to be."""
-        return self._content if isinstance(self._content, float) and not self.is_edited else None
+        return self._content if type(self._content) is float and not (self._shown and self.is_edited) else None
 
     def _computed(self) -> Tensor | float:
-        if not isinstance(self._content, Tensor | float):
+        if not isinstance(self._content, (Tensor, float)):
             self._content = self._content()
         return self._content
 
-    def _show(self) -> Variable:
+    def _writable(self) -> Array:
         if self._memory is None:
-            self._memory = Variable(np.zeros(self._capacity, float32), trainable=False)
+            self._memory = np.zeros(self._capacity, float32)
+        elif self._lent:
+            self._memory, self._lent = self._memory.copy(), False
+        return self._memory
+
+    def _show(self) -> None:
         if not self._shown:
             content = self._computed()
             if isinstance(content, float):
-                self._memory.view()[...] = content
+                self._writable().fill(content)
             else:
-                self._memory.view()[: content.size].reshape(content.shape)[...] = content
+                values = content._array()
+                self._writable()[: values.size].reshape(values.shape)[...] = values
             self._shown = True
-        return self._memory
+
+
+def _no_root() -> None:
+    return None
 
 
 class WeightStore:
@@ -119,7 +146,7 @@ class WeightStore:
         return self.variable.view().reshape(shape)
 
     def read(self, shape: Shape) -> Tensor:
-        return adopted(np.asarray(self.variable).reshape(shape))
+        return adopted(self.variable._stored().reshape(shape))
 
     def write(self, content: Tensor) -> None:
         self.variable.assign(content.reshape(self.variable.shape))

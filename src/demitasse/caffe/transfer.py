@@ -76,7 +76,7 @@ def share(assembly: Assembly, other: Assembly) -> None:
     layers = {node.name: node.layer.blobs for node in other.nodes}
     offered = {name: {i: (blob.shape, False) for i, blob in enumerate(blobs)} for name, blobs in layers.items()}
     for blob, name, index in _matched(assembly, offered, "the other net", needs_some=False):
-        blob._data = layers[name][index]._data
+        blob._share_data(layers[name][index])
 
 
 def as_message(assembly: Assembly, write_diff: bool) -> Any:

@@ -1,6 +1,7 @@
 """Caffe's six update rules, as chains of the engine's stages."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from demitasse import ops
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.flow import Gradients
 from demitasse.caffe.parameters import Learnable
-from demitasse.caffe.passes import Pinned
 from demitasse.compiler.compiled import Compiled
-from demitasse.core.pins import pinned
+from demitasse.core.pins import Pinned
 from demitasse.core.spec import Array
 from demitasse.core.variable import Variable
 from demitasse.optim import stages as s
@@ -27,7 +27,10 @@ RULES: dict[str, Callable[[Any, s.Stage], list[s.Stage]]] = {
     "AdaDelta": lambda p, rate: [s.ScaleByAdaDelta(p.momentum, p.delta), rate, s.KeepUpdate()],
     "Adam": lambda p, rate: [s.ScaleByAdam(p.momentum, p.momentum2, p.delta, early_epsilon=True), rate, s.KeepUpdate()],
 }
-_SETTINGS = "momentum", "momentum2", "rms_decay", "delta", "weight_decay", "regularization_type", "clip_gradients"
+_settings_of = attrgetter(
+    "momentum", "momentum2", "rms_decay", "delta", "weight_decay", "regularization_type", "clip_gradients", "iter_size"
+)
+_variable_of = attrgetter("blob._data.variable")
 
 
 def _check(kind: str, param: Any) -> None:
@@ -56,14 +59,14 @@ class Updater:
         self.optimizer = Optimizer(0.0, stages + RULES[kind](param, rate))
         self._apply = Compiled(self.__call__, warn=False)
         self._history_names = [name for name in self.optimizer._slot_names() if name not in s.KeepUpdate.slots]
-        self._kept = self.optimizer._slot_names()[-1:]  # SGD's history is its update
+        kept = self.optimizer._slot_names()[-1:]  # SGD's history is its update
+        self._updates = [self.optimizer._slots.of(kept, w)[0] for w in self._moved]
 
     def serves(self, param: Any) -> bool:
         return self._marks == self._marks_of(param)
 
     def _marks_of(self, param: Any) -> list[Any]:
-        variables = [id(each.blob._data.variable) for each in self._learnables]
-        return [*(getattr(param, name) for name in _SETTINGS), param.iter_size, variables]
+        return [_settings_of(param), *map(id, map(_variable_of, self._learnables))]
 
     def __call__(self, gradients: Gradients) -> None:
         """Update the weights. A parameter without a gradient still decays, and follows its momentum."""
@@ -80,11 +83,11 @@ class Updater:
 
     def subtracted(self) -> Pinned:
         """The latest update of each Variable."""
-        return {w: pinned(self.optimizer._slots.of(self._kept, w)[0]) for w in self._moved}
+        return Pinned(self._updates, self._moved)
 
     def leave_update_in_diffs(self) -> None:
-        for w, update in self.subtracted().items():
-            self._moved[w].blob._diff.write(update)
+        for each, update in zip(self._moved.values(), self._updates, strict=True):
+            each.blob._diff.write(update._pin().tensor)
 
     def _history(self) -> list[tuple[Learnable, Variable | None]]:
         """In the order of a solver state: the first history of every parameter, then the second."""

@@ -21,8 +21,9 @@ from demitasse.core.graph import Value
 from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
 from demitasse.core.trace import Trace
-from demitasse.core.variable import is_variable_memory, transaction
+from demitasse.core.variable import is_variable_memory, transaction, watch_kinds
 
+_DATA = Tensor, np.ndarray, np.generic
 _MOST_PLANS = 16  # of one function
 _PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
 
@@ -35,7 +36,7 @@ def _mode() -> str:
 
 
 def _is_data(item: Any) -> bool:
-    return isinstance(item, Tensor | np.ndarray | np.generic)
+    return isinstance(item, _DATA)
 
 
 def _borrowed(x: Any) -> Tensor:
@@ -103,6 +104,7 @@ class Compiled:
         else:
             trace, result, observed = self._trace(arguments, leaves, structure)
             watched = [x._fingerprint for x in trace.watched.values()]
+            watched.append(watch_kinds(list(trace.reads)))
             entry = _Entry(digest, key, watched, [take() for take in watched])
             if trace.abandoned:
                 self._remember(entry)
@@ -126,7 +128,8 @@ class Compiled:
         return restless
 
     def _remember(self, entry: _Entry) -> None:
-        self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
+        if self._entries[:1] != [entry]:
+            self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
         self._latest = entry.replay
 
     def _call(self, arguments: list[Tensor], structure: Any) -> Any:

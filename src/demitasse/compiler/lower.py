@@ -36,9 +36,8 @@ def lower(graph: Graph, backend: Backend, layouts: list[Strides], first_variable
     outputs = [_handed_out(builder, builder.place(y)) for y in graph.outputs]
     _assign(builder, [(builder.place(old), builder.place(new)) for old, new in graph.updates.items()])
     slots = [builder.constants.get(slot) for slot in range(builder.slots)]
-    return Lowered(
-        builder.launches, slots, list(map(builder.place, graph.inputs)), outputs, plan_memory(builder.launches)
-    )
+    launches = backend.gather(builder.launches)
+    return Lowered(launches, slots, list(map(builder.place, graph.inputs)), outputs, plan_memory(launches))
 
 
 def _handed_out(builder: Builder, placed: Placed) -> Placed:

@@ -2,8 +2,6 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -62,8 +60,7 @@ def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
 _idle_arenas: list[Array] = []
 
 
-@contextmanager
-def borrow_arena(size: int) -> Iterator[Array]:
+def borrow_arena(size: int) -> Array:
     """First touching memory is slow, so arenas are kept. There are as many as plans have ever run at once."""
     try:
         arena = _idle_arenas.pop()
@@ -72,7 +69,8 @@ def borrow_arena(size: int) -> Iterator[Array]:
     if arena is None or arena.size < size:
         del arena  # before its successor is made
         arena = layout.allocate(size, np.dtype(np.uint8))
-    try:
-        yield arena
-    finally:
-        _idle_arenas.append(arena)
+    return arena
+
+
+def return_arena(arena: Array) -> None:
+    _idle_arenas.append(arena)

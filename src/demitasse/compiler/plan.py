@@ -2,15 +2,18 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from demitasse.backends.base import Backend, Segment
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch
 from demitasse.compiler.fold import fold, steady_values
 from demitasse.compiler.lower import lower
-from demitasse.compiler.memory import borrow_arena
+from demitasse.compiler.memory import borrow_arena, return_arena
 from demitasse.compiler.simplify import simplify
 from demitasse.core import layout
 from demitasse.core.context import changed
@@ -19,7 +22,9 @@ from demitasse.core.layout import Strides
 from demitasse.core.op import run_reference
 from demitasse.core.spec import Array, Spec
 from demitasse.core.threads import get_threads
-from demitasse.core.variable import Variable
+from demitasse.core.variable import Variable, watch_versions
+
+_SMALL = 16384  # bytes of an output, up to which aligning it costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -43,32 +48,42 @@ class _Executable:
             launches = list(group)
             self.parts.append((backend.link(launches, len(lowered.slots)) if native else None, launches))
         self.segments = [segment for segment, _ in self.parts if segment]
+        self.allocators = [(y.buffer.slot, _allocator(y)) for y in lowered.outputs]
+        self.sizes: dict[int, int] = {}  # of the arena and the work space, by the number of threads
 
     def __call__(self, inputs: list[Array], seconds: list[float] | None = None) -> list[Array]:
         """Take the flat memory of the arrays, and return that of the outputs."""
         lowered, threads = self.lowered, get_threads()
         memories = lowered.slots.copy()
         memories[1 : 1 + len(inputs)] = inputs
-        outputs = [layout.allocate(y.buffer.size // y.dtype.itemsize, y.dtype) for y in lowered.outputs]
-        for placed, memory in zip(lowered.outputs, outputs, strict=True):
-            memories[placed.buffer.slot] = memory
+        outputs = []
+        for slot, allocate in self.allocators:
+            memories[slot] = memory = allocate()
+            outputs.append(memory)
+        if threads not in self.sizes:
+            workspace = max((segment.workspace_bytes(threads) for segment in self.segments), default=0)
+            self.sizes[threads] = lowered.arena_bytes + workspace
+        memories[0] = arena = borrow_arena(self.sizes[threads])
         for variable, slot, strides, assigned in self.variables:
             memories[slot] = variable._bind(strides, assigned)
-        workspace = max((segment.workspace_bytes(threads) for segment in self.segments), default=0)
         try:
-            with borrow_arena(lowered.arena_bytes + workspace) as arena:
-                memories[0] = arena
-                for segment, launches in self.parts:
-                    if segment is None:
-                        for launch in launches:
-                            _run_in_python(launch, memories, seconds)
-                    elif (failed := segment.run(memories, arena[lowered.arena_bytes :], threads, seconds)) >= 0:
-                        _explain(launches[failed], memories)
+            for segment, launches in self.parts:
+                if segment is None:
+                    for launch in launches:
+                        _run_in_python(launch, memories, seconds)
+                elif (failed := segment.run(memories, arena[lowered.arena_bytes :], threads, seconds)) >= 0:
+                    _explain(launches[failed], memories)
         finally:
+            return_arena(arena)
             for variable, slot, strides, assigned in self.variables:
                 if assigned:
                     variable._written(memories[slot], strides)
         return outputs
+
+
+def _allocator(y: Placed) -> Callable[[], Array]:
+    allocate: Callable[..., Array] = layout.allocate if y.buffer.size > _SMALL else np.empty
+    return partial(allocate, y.buffer.size // y.dtype.itemsize, y.dtype)
 
 
 def _reference(launch: Launch, inputs: list[Placed], outputs: list[Placed], memories: list[Array]) -> None:
@@ -104,8 +119,8 @@ class Plan:
         graph = graph.with_nodes(backend.prepare(graph.nodes, steady_values(graph.nodes, unchanging)))
         ahead, rest = fold(graph, unchanging)
 
-        self._origins = [variable_of[value] for value in ahead.inputs]
-        self._derive = _Executable(ahead, backend, [], self._origins)
+        origins = [variable_of[value] for value in ahead.inputs]
+        self._derive, self._versions = _Executable(ahead, backend, [], origins), watch_versions(origins)
         self._derived: tuple[list[int] | None, list[Array]] = (None, [])  # with their origins' versions
         self._layouts = layouts
         read = {*rest.results, *rest.updates, *(x for node in rest.nodes for x in node.inputs)}
@@ -139,7 +154,7 @@ class Plan:
 
     def _run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> list[Array]:
         """`seconds` gets each kernel's time."""
-        versions = [variable._current_version() for variable in self._origins]
+        versions = self._versions()
         derived = self._derived
         if derived[0] != versions:
             self._derived = derived = (versions, self._derive([]))

@@ -26,15 +26,20 @@ class _Context(threading.local):
 context = _Context()
 
 
-@contextmanager
-def changed(**values: Any) -> Iterator[None]:
+class changed:  # not a generator, since every replay passes through several
     """Set fields of the context for the length of a block."""
-    before = {name: getattr(context, name) for name in values}
-    vars(context).update(values)
-    try:
-        yield
-    finally:
-        vars(context).update(before)
+
+    __slots__ = ("_before", "_values")
+
+    def __init__(self, **values: Any) -> None:
+        self._values = values
+
+    def __enter__(self) -> None:
+        self._before = {name: getattr(context, name) for name in self._values}
+        vars(context).update(self._values)
+
+    def __exit__(self, *error: object) -> None:
+        vars(context).update(self._before)
 
 
 def record(enabled: bool = True) -> AbstractContextManager[None]:

@@ -3,6 +3,7 @@
 Strides here count elements, and are 0 on axes of size 1, so that layouts that are the same compare equal.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -28,8 +29,9 @@ def channels_last(shape: Shape) -> Strides:
     return dense(shape, [0, *range(2, len(shape)), 1] if len(shape) > 2 else None)
 
 
-def order_of(strides: Strides) -> list[int]:
-    return sorted(range(len(strides)), key=lambda axis: -strides[axis])
+@functools.lru_cache(maxsize=1024)
+def order_of(strides: Strides) -> tuple[int, ...]:
+    return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
 def is_dense(shape: Shape, strides: Strides) -> bool:
@@ -38,12 +40,14 @@ def is_dense(shape: Shape, strides: Strides) -> bool:
 
 def strides_of(array: Array) -> Strides:
     """The array's strides if it is dense, else row-major ones."""
-    if not array.flags.c_contiguous:
-        steps = zip(array.shape, array.strides, strict=True)
-        strides = tuple(step // array.itemsize if size > 1 else 0 for size, step in steps)
-        if is_dense(array.shape, strides):
-            return strides
-    return dense(array.shape)
+    return _strides_of(array.shape, array.strides, array.itemsize)
+
+
+@functools.lru_cache(maxsize=1024)
+def _strides_of(shape: Shape, byte_strides: Strides, itemsize: int) -> Strides:
+    steps = zip(shape, byte_strides, strict=True)
+    strides = tuple(step // itemsize if size > 1 else 0 for size, step in steps)
+    return strides if 0 not in shape and is_dense(shape, strides) else dense(shape)
 
 
 def allocate(count: int, dtype: DType) -> Array:
@@ -69,4 +73,5 @@ def laid_out(array: Array, strides: Strides) -> Array:
 
 def memory_of(array: Array, strides: Strides) -> Array:
     """Like `laid_out`, but the array's own memory if it already lies so."""
-    return np.require(array.transpose(order_of(strides)), requirements=["C", "A"]).reshape(-1)
+    memory = array.transpose(order_of(strides)).ravel()
+    return memory if memory.flags.aligned else memory.copy()

@@ -1,17 +1,29 @@
 """Running code again, later, on the values that its Variables once had."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from demitasse.core.context import changed
-from demitasse.core.graph import Value
 from demitasse.core.tensor import Tensor
-from demitasse.core.variable import Variable
+from demitasse.core.variable import Lease, Variable, watch_versions
 
 
-def pinned(variable: Variable) -> Tensor:
-    """The present value, cut off from the Variable. Holding it costs a copy only if the Variable is written."""
-    return Tensor(Value.of(variable._stored()))
+class Pinned(Mapping[Variable, Tensor]):
+    """The present values of Variables, cut off from them. Holding one costs a copy only if its Variable is written."""
+
+    def __init__(self, variables: Sequence[Variable] = (), keys: Iterable[Variable] | None = None) -> None:
+        """With `keys`, each value is found under the Variable at the same place there."""
+        leases = map(Variable._pin, variables)
+        self.leases: dict[Variable, Lease] = dict(zip(variables if keys is None else keys, leases, strict=True))
+
+    def __getitem__(self, variable: Variable) -> Tensor:
+        return self.leases[variable].tensor()
+
+    def __iter__(self) -> Iterator[Variable]:
+        return iter(self.leases)
+
+    def __len__(self) -> int:
+        return len(self.leases)
 
 
 class Pins:
@@ -19,19 +31,18 @@ class Pins:
 
     def __init__(self, variables: Iterable[Variable]) -> None:
         self._variables = list(dict.fromkeys(variables))
-        self._marks: list[tuple[int, int]] = []
-        self._values: dict[Variable, Tensor] = {}
+        self._versions = watch_versions(self._variables)
+        self._latest: tuple[list[int], Pinned] = [], Pinned()
 
-    def take(self) -> Mapping[Variable, Tensor]:
+    def take(self) -> Pinned:
         """Return the present values: the very same mapping as before, if none has changed."""
-        marks = [(variable._current_version(), id(variable._memory)) for variable in self._variables]
-        if marks != self._marks:
-            self._marks, self._values = marks, {variable: pinned(variable) for variable in self._variables}
-        return self._values
+        if (versions := self._versions()) != self._latest[0]:
+            self._latest = versions, Pinned(self._variables)
+        return self._latest[1]
 
     def release(self) -> None:
         """Let go of the values, so that the next write copies none."""
-        self._marks, self._values = [], {}
+        self._latest = [], Pinned()
 
 
 def standing_in(values: Mapping[Variable, Tensor]) -> AbstractContextManager[None]:

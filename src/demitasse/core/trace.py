@@ -79,7 +79,6 @@ class Trace:
                 return Tensor(ops.Identity()(assigned)._value, variable=variable)
         if variable not in self.reads:
             self.reads[variable] = self.new_value(variable.spec)
-            self.watched[id(variable)] = variable
         return Tensor(self.reads[variable], variable=variable)
 
     def assign(self, variable: Variable, value: Tensor) -> None:

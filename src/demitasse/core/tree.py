@@ -14,10 +14,14 @@ def _describe(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> A
     if is_leaf(item):
         leaves.append(item)
         return None
-    if isinstance(item, tuple | list):
-        return type(item), None, tuple(_describe(part, is_leaf, leaves) for part in item)
+    if isinstance(item, (tuple, list)):
+        return type(item), None, tuple([_describe(part, is_leaf, leaves) for part in item]) if item else ()
     if isinstance(item, dict):
-        return type(item), tuple(item), tuple(_describe(part, is_leaf, leaves) for part in item.values())
+        return (
+            type(item),
+            tuple(item),
+            tuple([_describe(part, is_leaf, leaves) for part in item.values()]) if item else (),
+        )
     # With a tag, since 1, 1.0 and True are equal, and so are 0.0 and -0.0.
     return item.hex() if type(item) is float else type(item), item
 
@@ -31,4 +35,4 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     items = [unflatten(child, leaves) for child in children]
     if keys is not None:
         return dict(zip(keys, items, strict=True))
-    return kind._make(items) if hasattr(kind, "_make") else kind(items)
+    return kind(items) if kind in (tuple, list) or not hasattr(kind, "_make") else kind._make(items)

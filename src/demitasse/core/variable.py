@@ -1,13 +1,14 @@
 """All state is a Variable: weights, statistics, optimizer slots and counters."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 
 from demitasse.core import layout
+from demitasse.core.changes import Watch, note_change, note_view
 from demitasse.core.context import changed, context, located
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.graph import Value
@@ -17,16 +18,26 @@ from demitasse.core.spec import Array, DType, Spec, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, as_array, tensor
 
 
-class _Lease:
+class Lease:
     """The base of the arrays that a Variable hands out, so that it can tell when the last of them is gone."""
 
-    def __init__(self, array: Array, writable: bool) -> None:
-        self.array = array
-        interface = array.__array_interface__
-        self.__array_interface__ = {**interface, "data": (interface["data"][0], not writable)}
+    __slots__ = ("__weakref__", "_memory", "_spec", "_strides", "_writable")
+
+    def __init__(self, memory: Array, spec: Spec, strides: Strides, writable: bool = False) -> None:
+        self._memory, self._spec, self._strides, self._writable = memory, spec, strides, writable
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        shape, dtype = self._spec
+        data = self._memory.__array_interface__["data"][0], not self._writable
+        strides = tuple(step * dtype.itemsize for step in self._strides)
+        return {"version": 3, "shape": shape, "typestr": dtype.str, "strides": strides, "data": data}
+
+    def tensor(self) -> Tensor:
+        return Tensor(Value.of(np.asarray(self)))
 
 
-def _no_lease() -> _Lease | None:
+def _no_lease() -> Lease | None:
     return None
 
 
@@ -64,6 +75,16 @@ class Variable(Operand):
         return self._spec
 
     @property
+    def trainable(self) -> bool:
+        """Whether optimizers move it."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        self._trainable = value
+        note_change()
+
+    @property
     def value(self) -> Tensor:
         """The present value."""
         return self._read()
@@ -92,15 +113,12 @@ class Variable(Operand):
         lease = self._view()
         if lease is None:
             self._move(layout.dense(self.shape), writing=True)
-            lease = _Lease(self._shaped(), writable=True)
-            self._view, self._exposed = weakref.ref(lease), True
+            lease = Lease(self._built(), self._spec, self._strides, writable=True)
+            self._view, self._exposed = note_view(lease), True
         return np.asarray(lease)
 
-    def _is_viewed(self) -> bool:
-        return self._view() is not None
-
     def _read(self) -> Tensor:
-        self._shaped()
+        self._built()
         if context.stand_ins and self in context.stand_ins:
             return context.stand_ins[self]
         if context.trace:
@@ -112,20 +130,27 @@ class Variable(Operand):
             context.trace.abandon("reads a Variable's values")
         return self._stored()
 
-    def _shaped(self) -> Array:
+    def _built(self) -> Array:
         if self._memory is None:
             raise ArgumentError("this parameter has no values yet: its layer learns its shape at the first call")
-        return layout.shaped(self._memory, self.shape, self.dtype, self._strides)
+        return self._memory
+
+    def _shaped(self) -> Array:
+        return layout.shaped(self._built(), self.shape, self.dtype, self._strides)
 
     def _stored(self) -> Array:
         """An array of the stored values that no later change will touch."""
+        return np.asarray(self._pin())
+
+    def _pin(self) -> Lease:
+        """Likewise, but cheap until its array is asked for."""
         if self._in_plan or self._view() is not None:
-            return self._shaped().copy()
-        lease = self._snapshot()
+            return Lease(self._built().copy(), self._spec, self._strides)
+        lease: Lease | None = self._snapshot()
         if lease is None:
-            lease = _Lease(self._shaped(), writable=False)
+            lease = Lease(self._built(), self._spec, self._strides)
             self._snapshot = weakref.ref(lease)
-        return np.asarray(lease)
+        return lease
 
     def _store(self, array: Array) -> None:
         if self._view() is not None and (array.shape, array.dtype) == self._spec:
@@ -139,6 +164,7 @@ class Variable(Operand):
     def _convert(self, dtype: DType) -> None:
         if self._memory is None:
             self._spec = Spec(self.shape, dtype)
+            note_change()
         else:
             self._store(self._shaped().astype(dtype))
 
@@ -155,6 +181,8 @@ class Variable(Operand):
         if writing:
             self._enter_journal()
             self._in_plan = True
+        elif strides == self._strides:
+            return self._memory
         return self._move(strides, writing)
 
     def _move(self, strides: Strides, writing: bool) -> Array:
@@ -174,21 +202,17 @@ class Variable(Operand):
     def _note_change(self) -> None:
         self._version += 1
         self._shadow = None
+        note_change()
 
-    def _current_version(self) -> int:
-        """A number that changes whenever the values do, through a view too."""
-        if self._exposed:
-            self._exposed = self._view() is not None
-            content = self._memory.view(np.uint8)
-            if self._shadow is None or not np.array_equal(content, self._shadow):
-                self._version += 1
-                self._shadow = content.copy() if self._exposed else None
-            elif not self._exposed:
-                self._shadow = None
-        return self._version
-
-    def _fingerprint(self) -> Any:
-        return self.trainable, self._spec
+    def _look_for_change(self) -> None:
+        """Count a new version if a view has changed the values."""
+        self._exposed = self._view() is not None
+        content = self._memory.view(np.uint8)
+        if self._shadow is None or not np.array_equal(content, self._shadow):
+            self._version += 1
+            self._shadow = content.copy() if self._exposed else None
+        elif not self._exposed:
+            self._shadow = None
 
     def __getstate__(self) -> dict[str, Any]:
         unwatched = {"_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None, "_in_plan": False}
@@ -208,6 +232,23 @@ class Variable(Operand):
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, trainable={self.trainable})"
 
 
+def watch_versions(variables: Sequence[Variable]) -> Watch[list[int]]:
+    """Numbers that change whenever the values do, through a view too."""
+
+    def look() -> list[int]:
+        for variable in variables:
+            if variable._exposed:
+                variable._look_for_change()
+        return [variable._version for variable in variables]
+
+    return Watch(look)
+
+
+def watch_kinds(variables: Sequence[Variable]) -> Watch[list[Any]]:
+    """All that a plan assumes of its Variables."""
+    return Watch(lambda: [(variable._trainable, variable._spec) for variable in variables])
+
+
 def slot_for(parameter: Variable) -> Variable:
     """Return zeros of a parameter's shape, for state that is made at its first use, even in a trace, and then kept."""
     with changed(trace=None):
@@ -217,7 +258,7 @@ def slot_for(parameter: Variable) -> Variable:
 def is_variable_memory(array: Array) -> bool:
     while isinstance(array, np.ndarray):
         array = array.base
-    return isinstance(array, _Lease)
+    return isinstance(array, Lease)
 
 
 @contextmanager

@@ -29,8 +29,8 @@ def vgg(classes: int = 10, *, dropout: bool = True) -> nn.Sequential:
         return nn.Sequential(*layers, *conv_bn(width, 3), nn.MaxPool2d(2))
 
     blocks = [block(64, [0.3]), block(128, [0.4]), *(block(width, [0.4, 0.4]) for width in (256, 512, 512))]
-    hidden = [drop(0.5), nn.Linear(512), nn.BatchNorm(), nn.ReLU(), drop(0.5), nn.Linear(512)]
-    return nn.Sequential(*blocks, nn.Flatten(), *hidden, nn.Linear(classes))
+    hidden = [nn.Linear(512), nn.BatchNorm(), nn.ReLU(), drop(0.5), nn.Linear(512)]
+    return nn.Sequential(*blocks, drop(0.5), nn.Flatten(), *hidden, nn.Linear(classes))
 
 
 def mobilenet(classes: int = 1000) -> nn.Sequential:

@@ -58,7 +58,7 @@ class Optimizer(Watched, Explained):
 
     def _rate_at(self, ahead: int) -> Array:
         rate = self.rate(self.steps + ahead) if callable(self.rate) else self.rate
-        if not isinstance(rate, numbers.Real) or not 0 <= float(rate) < math.inf:
+        if not isinstance(rate, (float, numbers.Real)) or not 0 <= float(rate) < math.inf:
             raise ArgumentError(f"got the learning rate {rate!r}, but needs a number of at least 0, or a schedule")
         return np.array(rate, np.float64)
 

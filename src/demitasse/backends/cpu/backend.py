@@ -7,6 +7,7 @@ from typing import Any
 from demitasse.backends.base import Backend, Kernel, Segment
 from demitasse.backends.builder import Builder
 from demitasse.backends.cpu import algorithms, copies, formulas, pooling, reductions  # noqa: F401 (they fill the table)
+from demitasse.backends.cpu.gathering import gathered
 from demitasse.backends.cpu.table import TABLE, has_elements
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
@@ -39,6 +40,9 @@ class CpuBackend(Backend):
 
     def emit_copy(self, builder: Builder, source: Placed, target: Placed) -> None:
         copies.emit_copy(builder, source, target)
+
+    def gather(self, launches: list[Launch]) -> list[Launch]:
+        return list(gathered(launches))
 
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         kinds, descriptions = [x.kernel for x in launches], [_resolved(x.arguments) for x in launches]

@@ -81,4 +81,5 @@ def _unslice(builder: Builder, node: Node, step: Step) -> None:
 @kernel(Increment, when=lambda node: True)
 def _increment(builder: Builder, node: Node, step: Step) -> None:
     x, y = builder.rows(node.inputs[0]), builder.output(node.outputs[0])
-    builder.launch("increment", {(y.buffer, x.buffer)}, count=node.inputs[0].spec.size, source=x, output=y)
+    launch = builder.launch("increment", count=node.inputs[0].spec.size, source=x, output=y)
+    launch.may_overwrite = {(y.buffer, x.buffer)}

@@ -53,8 +53,11 @@ class _Assembler:
         self.free: list[int] = []
         self.last_use = {x: number for number, node in enumerate(region.nodes) for x in node.inputs}
         self.may_overwrite: set[tuple[Buffer, Buffer]] = set()
+        self.written: list[Buffer] = []
 
     def operand(self, kind: _Kind, first: Any = None, second: Placed | None = None) -> int:
+        if kind in (_Kind.WRITE, _Kind.WRITE_BOOL, _Kind.SUMS):
+            self.written += [placed.buffer for placed in (first, second) if placed]
         address = [first] if isinstance(first, Placed) else [first or 0, 0]
         self.operands.append([kind, *address, *([second] if second else [-1, 0])])
         return len(self.operands) - 1
@@ -177,4 +180,5 @@ def emit_map(builder: Builder, step: Step) -> None:
     channels = region.shape[1] if by_channel and len(region.shape) > 1 else 1
     assembler = _Assembler(builder, region, strides)
     formula = assembler.assemble({})
-    builder.launch("map", assembler.may_overwrite, pixels=size // channels, channels=channels, formula=formula)
+    launch = builder.launch("map", pixels=size // channels, channels=channels, formula=formula)
+    launch.may_overwrite, launch.written = assembler.may_overwrite, assembler.written

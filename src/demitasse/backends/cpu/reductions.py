@@ -36,7 +36,7 @@ def _sum(builder: Builder, node: Node, step: Step) -> None:
     outer, count, inner = (math.prod(x.shape[a] for a in axes) for axes in (kept[:first], dropped, kept[first:]))
     strides = layout.dense(y.shape, [axis - sum(other < axis for other in summed) for axis in kept])
     sizes = {"outer": outer, "count": count, "inner": inner}
-    builder.launch("sum", None, **sizes, mean=node.op.kind == "mean", input=placed, output=builder.output(y, strides))
+    builder.launch("sum", **sizes, mean=node.op.kind == "mean", input=placed, output=builder.output(y, strides))
 
 
 @kernel(Softmax, SoftmaxLoss, SoftmaxLossGradient)
@@ -44,7 +44,6 @@ def _softmax(builder: Builder, node: Node, step: Step) -> None:
     (logits, *rest), (y,) = node.inputs, node.outputs
     builder.launch(
         node.op.name,
-        None,
         pixels=logits.spec.size // logits.shape[1],
         channels=logits.shape[1],
         logits=builder.pixels(logits),
@@ -70,6 +69,4 @@ def _check_range(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, CheckRange)
     (x,), ignored = node.inputs, [] if node.op.ignored is None else [node.op.ignored]
     allowed = {"limit": node.op.limit, "ignored": ignored}
-    builder.launch(
-        "check_range", None, count=x.spec.size, **allowed, real=x.dtype == float32, values=_any_dense(builder, x)
-    )
+    builder.launch("check_range", count=x.spec.size, **allowed, real=x.dtype == float32, values=_any_dense(builder, x))
