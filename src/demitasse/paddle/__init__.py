@@ -1,0 +1,1 @@
+"""PaddlePaddle, on our engine. Under `demitasse run`, scripts import it as `paddle`."""

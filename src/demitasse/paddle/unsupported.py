@@ -1,0 +1,27 @@
+"""What a program gets for a name of PaddlePaddle's that we do not offer."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from demitasse.core.errors import DemitasseError
+
+
+class NotSupportedError(DemitasseError, AttributeError):
+    """It is an AttributeError so that `hasattr` and `from ... import` go on working."""
+
+
+def refusal(path: str, offered: Iterable[str]) -> str:
+    """The message for a dotted path whose last name is not among those `offered` there."""
+    parent, _, name = path.rpartition(".")
+    nearest = difflib.get_close_matches(name, list(offered), n=1, cutoff=0)
+    return f"{path} is not supported" + (f"; the nearest that is: {parent}.{nearest[0]}" if nearest else "")
+
+
+def refusing(module: str, offered: Iterable[str]) -> Callable[[str], NoReturn]:
+    """Return a `__getattr__` for the module of this `__name__`."""
+
+    def refuse(name: str) -> NoReturn:
+        raise NotSupportedError(refusal(f"{module.removeprefix('demitasse.')}.{name}", offered))
+
+    return refuse

@@ -1,0 +1,1 @@
+"""The v2 API of PaddlePaddle 0.11."""

@@ -1,0 +1,1 @@
+"""Runs old programs as they are."""
