@@ -23,6 +23,7 @@ from demitasse.core.tape import grad, value_and_grad, vjp
 from demitasse.core.tensor import Tensor, from_dlpack, tensor
 from demitasse.core.threads import get_threads, set_threads
 from demitasse.core.variable import Variable
+from demitasse.ops.ragged import Ragged
 from demitasse.train import Trainer
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ __all__ = [
     "MissingFileError",
     "NonFiniteError",
     "Plan",
+    "Ragged",
     "RangeError",
     "ShapeError",
     "Spec",

@@ -22,8 +22,9 @@ from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
 from demitasse.core.trace import Trace
 from demitasse.core.variable import is_variable_memory, transaction, watch_kinds
+from demitasse.ops.ragged import Ragged
 
-_DATA = Tensor, np.ndarray, np.generic
+_DATA = Tensor, np.ndarray, np.generic, Ragged
 _MOST_PLANS = 16  # of one function
 _PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
 
@@ -85,7 +86,8 @@ class Compiled:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs), _is_data)
         mode = _mode()
-        if context.trace or mode == "never":
+        # Ragged batches hardly ever repeat their shapes, so no plan would be used twice.
+        if context.trace or mode == "never" or any(isinstance(leaf, Ragged) for leaf in leaves):
             return self._eagerly(leaves, structure)
         arguments = list(map(tensor if context.recording else _borrowed, leaves))
         layouts = [layout.strides_of(x._array()) for x in arguments]
@@ -132,14 +134,14 @@ class Compiled:
             self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
         self._latest = entry.replay
 
-    def _call(self, arguments: list[Tensor], structure: Any) -> Any:
+    def _call(self, arguments: list[Any], structure: Any) -> Any:
         args, kwargs = tree.unflatten(structure, iter(arguments))
         return self._function(*args, **kwargs)
 
     def _eagerly(self, leaves: list[Any], structure: Any) -> Any:
         self._latest = None
         with transaction():
-            return self._call(list(map(tensor, leaves)), structure)
+            return self._call([x if isinstance(x, Ragged) else tensor(x) for x in leaves], structure)
 
     def _trace(
         self, arguments: list[Tensor], leaves: list[Any], structure: Any
@@ -171,6 +173,7 @@ def compile(function: Callable[..., Any]) -> Compiled:
 
     The first call with new shapes, types or other arguments runs the Python once on shapes alone, and makes a plan.
     Later calls replay that plan. The Variables that it reads and assigns are found by themselves, and if a call
-    raises, none is changed. Other Python effects, such as printing, happen only while tracing.
+    raises, none is changed. Other Python effects, such as printing, happen only while tracing. A call with a
+    `Ragged` among its arguments runs eagerly.
     """
     return Compiled(function)
