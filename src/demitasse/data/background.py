@@ -1,13 +1,13 @@
 """Doing an iterator's work in threads, without changing its items, their order or its errors."""
 
 import copy
-import itertools
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
@@ -40,14 +40,31 @@ def in_parallel(
         pool.shutdown(wait=closer is consumer or not closer.name.startswith(THREAD_NAME), cancel_futures=True)
 
 
-def prefetched(items: Generator[Result, None, None], count: int, depth: int) -> Generator[Result, None, None]:
-    """Yield the `count` items of a generator, which runs in a thread, up to `depth` items ahead."""
-    try:
-        with closing(in_parallel(next, itertools.repeat(items, count), threads=1, ahead=depth)) as results:
-            yield from results
-    finally:
-        if not items.gi_running:  # type: ignore[attr-defined]  # if it is, it closes when its thread lets go of it
-            items.close()
+def prefetched(items: Generator[Result, None, None], depth: int) -> Generator[Result, None, None]:
+    """Yield the items of a generator, which runs in a thread, up to `depth` items ahead. The thread ends with this."""
+    with closing(ReadAhead(_outcomes(items), depth)) as ahead:
+        while isinstance(outcome := ahead.take(), tuple):
+            yield outcome[0]
+    if outcome.error is not None:
+        raise outcome.error
+
+
+@dataclass(frozen=True)
+class _End:
+    error: BaseException | None = None
+
+
+def _outcomes(items: Generator[Result, None, None]) -> Generator[tuple[Result] | _End, None, None]:
+    """Wrap each item, since it may be None or an exception, and hand over whatever ends them, even SystemExit."""
+    with closing(items):
+        while True:
+            try:
+                item = next(items)
+            except BaseException as error:
+                end = _End(None if isinstance(error, StopIteration) else error)
+                break
+            yield (item,)
+    yield end
 
 
 class ReadAhead(Generic[Result]):
@@ -60,7 +77,7 @@ class ReadAhead(Generic[Result]):
     def __init__(self, items: Generator[Result | None, None, None], depth: int) -> None:
         self._worker, self._depth = _Worker(items), depth
         self._error: Exception | None = None
-        weakref.finalize(self, self._worker.stop)
+        self.close = weakref.finalize(self, self._worker.stop)
 
     def take(self) -> Result:
         """Return the next item. Once the generator has failed, every call raises its error."""
@@ -105,5 +122,5 @@ class _Worker(threading.Thread, Generic[Result]):
         self.orders.put(False)
         if self.ident is None:
             self._items.close()
-        elif self is not threading.current_thread():
+        elif not threading.current_thread().name.startswith(THREAD_NAME):  # which this one may be waiting for
             self.join(STOP_SECONDS)

@@ -195,7 +195,7 @@ class Pipeline:
         items = (
             reader.batches(ids, self._batch_size, self._batch_functions) if self._batch_size else reader.samples(ids)
         )
-        return prefetched(items, len(self) - start, self._prefetch_depth) if self._prefetch_depth else items
+        return prefetched(items, self._prefetch_depth) if self._prefetch_depth else items
 
     # Asking about them
 
