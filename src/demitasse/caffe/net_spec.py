@@ -58,8 +58,10 @@ class Function:
     def __init__(self, type_name: str, inputs: Sequence[Top], params: dict[str, Any]) -> None:
         for position, bottom in enumerate(inputs):
             if not isinstance(bottom, Top):
-                cure = "; unpack several with *" if isinstance(bottom, list | tuple) else ""
-                raise DTypeError(f"{type_name} input {position} is not a Top (type is {type(bottom)}){cure}")
+                error = DTypeError(f"{type_name} input {position} is not a Top (type is {type(bottom)})")
+                if isinstance(bottom, list | tuple):  # a note, since Caffe's own tests match the whole message
+                    error.__notes__ = ["unpack several with *"]
+                raise error
         self.type_name = type_name
         self.inputs = inputs
         self.params = params
