@@ -71,6 +71,17 @@ def test_a_damaged_lmdb_is_an_error(tmp_path, kept, zeroed):
         list(read_records(file.parent, "lmdb"))
 
 
+def test_an_lmdb_page_that_has_lost_a_record_is_an_error(tmp_path):
+    file = write(tmp_path / "db", "lmdb", {b"a": b"1", b"b": b"2", b"c": b"3"}) / "data.mdb"
+    with lmdb.open(str(file.parent)) as environment:
+        leaf = environment.info()["last_pgno"] * environment.stat()["psize"]
+    content = bytearray(file.read_bytes())
+    content[leaf + 12] -= 2  # where the page's table of nodes ends
+    file.write_bytes(content)
+    with pytest.raises(DataError, match="hold 2 records, but its header counts 3"):
+        list(read_records(file.parent, "lmdb"))
+
+
 def test_a_compressed_leveldb_is_read_while_open_and_left_untouched(tmp_path, monkeypatch):
     scratch, folder = tmp_path / "scratch", tmp_path / "db"
     scratch.mkdir()

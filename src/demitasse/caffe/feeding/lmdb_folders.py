@@ -1,8 +1,12 @@
 """Reading and writing an LMDB.
 
-Reading walks the file's B-tree here, since the `lmdb` module lets a process open a database only once, and scripts
-hold theirs open while a net reads it. That also takes no lock, so it works in a read-only folder, and makes a damaged
-file an error rather than a crash. Only 64-bit little-endian files are understood.
+The `lmdb` module writes, but reading walks the file's B-tree here, for two reasons:
+
+- The module maps the file and trusts it. A file that is cut short kills the process with SIGBUS, and a zeroed page
+  with a failed assertion; Python can catch neither.
+- It lets a process open a database only once, and scripts hold theirs open while a net reads it.
+
+Only 64-bit little-endian files are understood.
 """
 
 import functools
@@ -23,7 +27,7 @@ Record = tuple[bytes, bytes]
 _MAGIC = 0xBEEFC0DE
 _BRANCH, _LEAF = 1, 2  # a page's flags
 _ON_OWN_PAGES = 1  # a node's flag; the others mark named databases and repeated keys
-_META = struct.Struct("<II16xI44x6xH32xQ8xQ")  # magic, version, page size, depth, root page, transaction
+_META = struct.Struct("<II16xI44x6xH24xQQ8xQ")  # magic, version, page size, depth, records, root page, transaction
 _PAGE_END = struct.Struct("<HH2x")  # the end of a page's header: flags, and the end of its table of nodes
 _NODE = struct.Struct("<IHH")  # value's size, flags, key's size; in a branch the first two are a page number
 _CHECKED_BYTES = 1 << 16  # read between two looks for a writer
@@ -57,14 +61,15 @@ class _Tree:
                 break
         else:
             raise WrongFileError(f"{folder / TELLING_FILE} is damaged, or is no LMDB of a 64-bit machine")
-        self._transaction, self._root, self._depth = self._newest()
+        self._transaction, self._root, self._depth, self._count = self._newest()
 
     def records(self) -> Iterator[Record]:
         held: list[Record] = []
-        size = 0
+        size = count = 0
         try:
             for record in self._walk(self._root, self._depth) if self._depth else ():
                 held.append(record)
+                count += 1
                 if (size := size + len(record[1])) >= _CHECKED_BYTES:
                     self._check_unchanged()
                     yield from held
@@ -73,6 +78,8 @@ class _Tree:
             self._check_unchanged()
             raise self._damage("a page makes no sense") from None
         self._check_unchanged()
+        if count != self._count:
+            raise self._damage(f"its pages hold {count:,} records, but its header counts {self._count:,}")
         yield from held
 
     def _walk(self, number: int, depth: int) -> Iterator[Record]:
@@ -98,10 +105,11 @@ class _Tree:
             else:
                 yield key, page[start : start + size]
 
-    def _newest(self) -> tuple[int, int, int]:
+    def _newest(self) -> tuple[int, int, int, int]:
         """Commits take turns at the first two pages."""
         pages = (self._read(start + self._layout.header, _META.size) for start in (0, self._page_size))
-        return max((transaction, root, depth) for *_, depth, root, transaction in map(_META.unpack, pages))
+        commits = map(_META.unpack, pages)
+        return max((transaction, root, depth, count) for *_, depth, count, root, transaction in commits)
 
     def _check_unchanged(self) -> None:
         """A writer leaves the pages of the newest commit alone, so all that was read while ours is that one holds."""
