@@ -6,7 +6,7 @@ PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
 IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data
 
-.PHONY: setup demo test lint format bench clean
+.PHONY: setup demo test lint format bench against-caffe clean
 
 setup: $(INSTALLED)
 
@@ -46,6 +46,9 @@ $(PEERS): | $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
+
+against-caffe: $(INSTALLED)
+	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))
 
 clean:
 	rm -rf build $(VENV)

@@ -150,6 +150,28 @@ def test_a_mistake_is_one_line_and_status_1(run, line, message):
     assert error.startswith("E ") and message in error
 
 
+def test_flag_files_stand_where_they_are_named(run):
+    Path("outer").write_bytes(b"\xef\xbb\xbf# timing\r\n  --iterations=7 \r\n\r\n-flagfile=inner\r\n")
+    write("inner", "-model=net.prototxt\n-iterations=3")
+    assert "Testing for 3 iterations" in run("time -iterations 5 -flagfile outer")
+    assert "Testing for 2 iterations" in run("time -flagfile inner,outer -iterations 2")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("-modle=a", "flags, line 1: caffe has no flag -modle"),
+        ("#\n-model a", "flags, line 2: got '-model a', but needs one flag"),
+        ("-model\n-level=1", "flags, line 1: the flag -model needs a value"),
+        ("-flagfile=./flags", "flags, line 1: the flag file ./flags includes itself"),
+        ("-flagfile=other", "there is no file other"),
+    ],
+)
+def test_a_mistake_in_a_flag_file(run, text, message):
+    write("flags", text)
+    assert message in run("time -flagfile flags", 1)
+
+
 def test_usage_and_version(capsys):
     for line, text in ([], "device_query"), (["--help"], "-sighup_effect"), (["-version"], "caffe version 1.0.0"):
         assert main(line) == 0

@@ -2,6 +2,8 @@
 
 import argparse
 import functools
+import os
+import re
 import signal
 import sys
 import traceback
@@ -11,7 +13,9 @@ from typing import Any, NoReturn, Protocol
 
 from demitasse.caffe import log
 from demitasse.caffe.errors import UsageError, suggestion
+from demitasse.caffe.files.opening import existing
 from demitasse.core.errors import DemitasseError
+from demitasse.data.lists import filled_lines
 
 __all__ = ["Parser", "command", "listed"]
 
@@ -41,6 +45,7 @@ class Parser(argparse.ArgumentParser):
             self._add_flag(name, type(default), argparse.SUPPRESS, meaning)
         self._group = self._optionals
         self._group.title = "flags"
+        self._add_flag("flagfile", str, argparse.SUPPRESS, "files with a flag on each line, as -name=value")
         self._group.add_argument("-help", action="help", help="show this text")
 
     def flag(self, name: str, default: Value, help: str) -> None:
@@ -49,7 +54,7 @@ class Parser(argparse.ArgumentParser):
 
     def flags_set(self, parsed: argparse.Namespace) -> list[str]:
         """The names of the tool's own flags that differ from their defaults."""
-        own = [name for name in self._kinds if name not in log.OPTIONS]
+        own = [name for name in self._kinds if name not in (*log.OPTIONS, "flagfile")]
         return [name for name in own if getattr(parsed, name) != self.get_default(name)]
 
     def _add_flag(self, name: str, kind: type, default: Value, help: str) -> None:
@@ -66,12 +71,29 @@ class Parser(argparse.ArgumentParser):
             if word == "--":
                 positionals.extend(words)
             elif word.startswith("-") and word != "-" and not word[1:].isdigit():
-                flags.append(self._spelt_out(word, words))
+                flags += self._expanded(self._spelt_out(word, words))
             else:
                 positionals.append(word)
         parsed = super().parse_args([*flags, "--", *positionals] if positionals else flags, namespace)
         log.configure(self.prog, {name: value for name, value in vars(parsed).items() if name in log.OPTIONS})
         return parsed
+
+    def _expanded(self, flag: str, open_files: tuple[str, ...] = ()) -> Iterator[str]:
+        """The flag itself, or those in the files that a -flagfile names."""
+        name, _, value = flag.partition("=")
+        if name != "-flagfile":
+            yield flag
+            return
+        for path in listed(value):
+            if (real_path := os.path.realpath(existing(path, "a file of flags"))) in open_files:
+                raise UsageError(f"the flag file {path} includes itself")
+            for number, line in filled_lines(path, lambda _: False):
+                try:
+                    if not re.fullmatch(r"-[\w-]+(=.*)?", line):
+                        raise UsageError(f"got {line[:200]!r}, but needs one flag, as -name=value")
+                    yield from self._expanded(self._spelt_out(line, iter(())), (*open_files, real_path))
+                except UsageError as error:
+                    raise UsageError(f"{path}, line {number}: {error}") from None
 
     def _spelt_out(self, word: str, following: Iterator[str]) -> str:
         """A flag as `-name=value`, which argparse cannot mistake."""
