@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 import op_oracles as oracle
+import sequence_oracles
 
-from demitasse import ops
+from demitasse import Ragged, ops
 from demitasse.ops import elementwise
 from demitasse.ops.fused import ChannelSum
 from demitasse.ops.patches import patches
@@ -241,3 +242,53 @@ case("check_finite", lambda x: x, X, call=lambda x: ops.check_finite(x) or x)
 case("check_range", lambda x: x, whole(N, below=3), call=lambda x: ops.check_range(x, 3) or x)
 case("python_call", lambda x: [np.sinh(x)], X, orders=1,
      call=lambda x: ops.python_call(np.sinh, [x], [x.spec], lambda g, x: g * np.cosh(x)))  # fmt: skip
+
+BOUNDS = (0, 3, 3, 4, 8)  # of four sequences, one of them empty
+
+
+def along(name, expected, *inputs, call=None, orders=2, **options):
+    """Add a case whose first input is the rows of a ragged batch."""
+
+    def on_rows(rows, *rest, **options):
+        result = (call or getattr(ops, name))(Ragged(rows, [BOUNDS]), *rest, **options)
+        return [y.rows if isinstance(y, Ragged) else y for y in (result if isinstance(result, tuple) else [result])]
+
+    case(name, partial(expected, bounds=BOUNDS), *inputs, call=on_rows, orders=orders, **options)
+
+
+def whole_lstm(x, weight, peepholes=None, *initial, **options):
+    return ops.lstm(x, weight, peepholes=peepholes, initial=initial or None, **options)
+
+
+def whole_gru(x, gates, weight, initial=None, **options):
+    return ops.gru(x, gates, weight, initial=initial, **options)
+
+
+for kind in "max", "mean", "sum", "sqrt", "first", "last":
+    along("sequence_pool", sequence_oracles.pool, real(8, 3), kind=kind)
+along("sequence_pool", sequence_oracles.pool, real(8), kind="max")
+along("sequence_softmax", sequence_oracles.softmax, real(8, 2))
+case("sequence_expand", lambda x: np.repeat(x, np.diff(BOUNDS), 0), real(4, 3),
+     call=lambda x: ops.sequence_expand(x, Ragged(np.zeros(8), [BOUNDS])).rows)  # fmt: skip
+along("sequence_context", sequence_oracles.context, real(8, 2), start=-2, length=4)
+for start, length, rows in (-2, 5, 4), (1, 2, 2), (-3, 2, 3):
+    along("sequence_context", sequence_oracles.context, real(8, 2), real(rows, 2), start=start, length=length,
+          call=lambda x, padding, start, length: ops.sequence_context(x, start, length, padding))  # fmt: skip
+
+LSTM = real(8, 12), real(3, 12), real(9), real(4, 3), real(4, 3)
+along("lstm", sequence_oracles.lstm, *LSTM[:2], orders=1)
+along("lstm", sequence_oracles.lstm, *LSTM, call=whole_lstm, orders=1, order="gifo", reverse=True,
+      gate_activation="tanh", candidate_activation="relu", cell_activation="identity")  # fmt: skip
+along("lstm", sequence_oracles.lstm, *LSTM, call=partial(whole_lstm, cell_activation=ops.tanh), reverse=True)
+GRU = real(8, 9), real(3, 6), real(3, 3), real(4, 3)
+along("gru", sequence_oracles.gru, *GRU[:3], orders=1)
+along("gru", sequence_oracles.gru, *GRU, call=whole_gru, orders=1, order="ru", update_keeps=True, reverse=True,
+      candidate_activation="relu")  # fmt: skip
+along("gru", sequence_oracles.gru, *GRU, call=partial(whole_gru, gate_activation=ops.sigmoid))
+for activation, orders in ("tanh", 1), (ops.tanh, 2):
+    case("gru_cell", lambda x, h, *weights: sequence_oracles.gru(x, *weights, h, bounds=range(len(x) + 1)), real(N, 9),
+         real(N, 3), *GRU[1:3], call=partial(ops.gru_cell, candidate_activation=activation), orders=orders)  # fmt: skip
+
+CRF = real(3), real(3), real(3, 3)
+along("crf_loss", sequence_oracles.crf_loss, real(8, 3), whole(8, below=3), *CRF, orders=1)
+along("viterbi", sequence_oracles.viterbi, real(8, 3), *CRF, orders=0)

@@ -2,6 +2,7 @@
 
 from demitasse.ops.checks import check_finite, check_range
 from demitasse.ops.convolution import conv, conv_transpose
+from demitasse.ops.crf import crf_loss, viterbi
 from demitasse.ops.elementwise import (
     abs,
     add,
@@ -43,14 +44,17 @@ from demitasse.ops.elementwise import (
     tanh,
     where,
 )
+from demitasse.ops.gru import gru, gru_cell
 from demitasse.ops.index import arange, argsort, nonzero, one_hot, scatter_add, take, take_along_axis, top_k
 from demitasse.ops.loss import log_softmax, softmax, softmax_cross_entropy
+from demitasse.ops.lstm import lstm
 from demitasse.ops.norm import batch_norm, moments
 from demitasse.ops.pool import avg_pool, max_pool, max_pool_with_positions
 from demitasse.ops.products import linear, matmul
 from demitasse.ops.python import python_call
 from demitasse.ops.random import RandomStream, dropout, normal, uniform
 from demitasse.ops.reduce import argmax, cumsum, logsumexp, max, mean, min, sum
+from demitasse.ops.sequence import sequence_context, sequence_expand, sequence_pool, sequence_softmax
 from demitasse.ops.shape import (
     broadcast_to,
     concatenate,
@@ -87,6 +91,7 @@ __all__ = [
     "conv",
     "conv_transpose",
     "cos",
+    "crf_loss",
     "cumsum",
     "divide",
     "dropout",
@@ -100,6 +105,8 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "gru",
+    "gru_cell",
     "isfinite",
     "leaky_relu",
     "linear",
@@ -110,6 +117,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logsumexp",
+    "lstm",
     "matmul",
     "max",
     "max_pool",
@@ -135,6 +143,10 @@ __all__ = [
     "reshape",
     "round",
     "scatter_add",
+    "sequence_context",
+    "sequence_expand",
+    "sequence_pool",
+    "sequence_softmax",
     "sigmoid",
     "sign",
     "silu",
@@ -154,6 +166,7 @@ __all__ = [
     "top_k",
     "transpose",
     "uniform",
+    "viterbi",
     "where",
     "zeros",
 ]

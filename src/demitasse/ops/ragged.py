@@ -1,7 +1,7 @@
 """A batch of sequences of different lengths, laid end to end with no padding."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ Offsets = tuple[Array, ...]
 class Ragged:
     """Sequences of rows. With one level of offsets, sequence i is `rows[offsets[0][i] : offsets[0][i + 1]]`.
 
-    More levels make sequences of sequences: the outermost comes first, each indexes the next, and the last indexes rows.
+    More levels make sequences of sequences: the outermost comes first, and each but the last indexes the next.
     """
 
     __slots__ = ("_offsets", "_rows")
@@ -125,7 +125,7 @@ def offsets_of(lengths: Sequence[int] | Array) -> Array:
 
 
 def take_items(offsets: Offsets, indices: Sequence[int] | Array) -> tuple[Array, Offsets]:
-    """Select outermost items, in any order and any number of times. Return the indices of their rows, and their offsets.
+    """Select outermost items, in any order and any number of times. Return their rows' indices, and their offsets.
 
     With no levels, the items are the rows.
     """
@@ -138,3 +138,11 @@ def take_items(offsets: Offsets, indices: Sequence[int] | Array) -> tuple[Array,
         levels.append(offsets_of(lengths))
         picked = np.repeat(starts - levels[-1][:-1], lengths) + np.arange(levels[-1][-1])
     return picked, tuple(levels)
+
+
+def time_steps(xp: Any, offsets: Array, reverse: bool = False) -> Iterator[tuple[Array, Array]]:
+    """For each step in turn, the sequences that are long enough to have it, and their rows."""
+    lengths = offsets[1:] - offsets[:-1]
+    for time in range(int(lengths.max()) if len(lengths) else 0):
+        live = xp.flatnonzero(lengths > time)
+        yield live, offsets[live + 1] - 1 - time if reverse else offsets[live] + time

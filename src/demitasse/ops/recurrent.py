@@ -14,6 +14,7 @@ from demitasse.ops.shape import split, stack, zeros
 from demitasse.ops.slopes import with_slope
 
 State = TypeVar("State")
+Function = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,30 @@ def lstm_cell(
     if not cell.ndim or shapes_differ(gates.shape, (*cell.shape[:-1], 4 * cell.shape[-1])):
         problem = f"got a cell of shape {cell.shape} and gates of shape {gates.shape}"
         raise located(ShapeError(f"{problem}, but needs (..., n) and (..., 4 * n)"), "lstm_cell")
+
+    def forget(x: Tensor) -> Tensor:
+        kept = e.sigmoid(x) * keep
+        return with_slope(kept, x, kept * (1 - kept))
+
     named = dict(zip(order, split(gates, [cell.shape[-1]] * 4, -1), strict=True))
-    forget = e.sigmoid(named["f"])
-    if keep is not None:
-        kept = forget * keep
-        forget = with_slope(kept, named["f"], kept * (1 - kept))
-    cell = forget * cell + e.sigmoid(named["i"]) * e.tanh(named["g"])
-    return cell, e.sigmoid(named["o"]) * e.tanh(cell)
+    return lstm_step(cell, named, None, e.sigmoid, e.tanh, e.tanh, None if keep is None else forget)[:2]
+
+
+def lstm_step(
+    cell: Any,
+    inputs: dict[str, Any],
+    peepholes: Sequence[Any] | None,
+    gate: Function,
+    candidate: Function,
+    squash: Function,
+    forget: Function | None = None,
+) -> tuple[Any, Any, dict[str, Any]]:
+    """The LSTM's formula, for tensors and arrays alike. Return the new cell, the output, and i, f, g and o."""
+
+    def peeping(name: str, cell: Any) -> Any:
+        return inputs[name] if peepholes is None else inputs[name] + peepholes["ifo".index(name)] * cell
+
+    f, i, g = (forget or gate)(peeping("f", cell)), gate(peeping("i", cell)), candidate(inputs["g"])
+    cell = f * cell + i * g
+    o = gate(peeping("o", cell))
+    return cell, o * squash(cell), {"i": i, "f": f, "g": g, "o": o}
