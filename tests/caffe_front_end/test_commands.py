@@ -376,6 +376,25 @@ def test_launchers_replace_only_launchers(run):
     assert Path(".build_release/tools/caffe.bin").read_bytes() == b"\x7fELF"
 
 
+def test_importing_a_checkouts_unbuilt_module_gives_ours(run):
+    Path("python").mkdir()
+    write("python/caffe/__init__.py", "from .pycaffe import Net\nfrom ._caffe import Layer\nfrom . import io\n")
+    for name in "pycaffe", "io", "draw":
+        write(f"python/caffe/{name}.py", "raise ImportError")
+    assert "Wrote python/caffe/pycaffe/__init__.py" in run("fill_build")
+    write(
+        "python/script.py",
+        """import importlib.machinery, sys, demitasse.caffe
+sys.meta_path.insert(0, importlib.machinery.PathFinder)  # an editable install's finder would come before sys.path
+before = list(sys.path)
+import caffe.draw
+print(caffe.Net is demitasse.caffe.Net, caffe.draw is demitasse.caffe.draw, sys.path == before)""",
+    )
+    assert subprocess.check_output([sys.executable, "python/script.py"], text=True) == "True True True\n"
+    write("python/caffe/_caffe.so", "")
+    assert "W python/caffe is built already" in run("fill_build")
+
+
 def test_every_installed_tool_has_a_launcher():
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     installed = dict(re.findall(r'(?m)^(\w+) = "demitasse\.caffe\.tools\.(\S+)"', project))

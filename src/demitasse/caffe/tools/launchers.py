@@ -1,4 +1,4 @@
-"""`caffe fill_build`: old scripts call the tools where Caffe's Makefile puts them."""
+"""`caffe fill_build`: old scripts look for the tools, and for the Python module, where Caffe's Makefile puts them."""
 
 import os
 import shlex
@@ -25,7 +25,23 @@ TOOLS = {
     "examples/siamese/convert_mnist_siamese_data": "convert_mnist_siamese_data:main",
 }
 
-_HEAD = b"#!/bin/sh\n# Written by demitasse's `caffe fill_build`.\n"
+_SHELL = b"#!/bin/sh\n"
+_MARK = b"# Written by demitasse's `caffe fill_build`.\n"
+
+# The first line of a checkout's `caffe/__init__.py` imports `.pycaffe`, and a folder goes before a file of that name.
+# The lines after it find our modules in sys.modules, and so does the script's `import caffe` when they have run.
+_REDIRECTION = b"""# It makes `import caffe` give the installed module in place of this unbuilt one.
+import os
+import sys
+
+whole = list(sys.path)
+sys.path[:] = [folder for folder in whole if not os.path.isfile(os.path.join(folder, "caffe", "pycaffe.py"))]
+del sys.modules["caffe"]
+try:
+    import caffe
+finally:
+    sys.path[:] = whole
+"""
 
 
 def fill_build(flags: Namespace) -> None:
@@ -40,9 +56,22 @@ def fill_build(flags: Namespace) -> None:
             if _is_foreign(path):
                 log.warning(f"{path} is there already and stays; remove it to get a launcher in its place")
             else:
-                _write(path, _launcher(entry_point))
+                _write(path, _launcher(entry_point), executable=True)
                 written += 1
     log.info(f"Wrote {written} launchers in {build}")
+    _redirect_pycaffe(checkout / "python" / "caffe")
+
+
+def _redirect_pycaffe(package: Path) -> None:
+    """Scripts in `python/`, and the many that put it first in sys.path, would import the checkout's own module."""
+    if not (package / "pycaffe.py").is_file():
+        return
+    path = package / "pycaffe" / "__init__.py"
+    if _is_foreign(path) or any(package.glob("_caffe*.so")):
+        log.warning(f"{package} is built already and stays; scripts that import it get that Caffe")
+    else:
+        _write(path, _MARK + _REDIRECTION)
+        log.info(f"Wrote {path}, so that importing {package} gives the installed module")
 
 
 def _launcher(entry_point: str) -> bytes:
@@ -52,20 +81,20 @@ def _launcher(entry_point: str) -> bytes:
         "import sys; sys.path[:] = filter(None, sys.path); "  # -c puts the working directory first
         f"from demitasse.caffe.tools.{module} import {function}; sys.exit({function}())"
     )
-    return _HEAD + os.fsencode(f'exec {shlex.quote(sys.executable)} -c {shlex.quote(program)} "$@"\n')
+    return _SHELL + _MARK + os.fsencode(f'exec {shlex.quote(sys.executable)} -c {shlex.quote(program)} "$@"\n')
 
 
 def _is_foreign(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return file.read(len(_HEAD)) != _HEAD
+            return _MARK not in file.read(len(_SHELL + _MARK))
     except (FileNotFoundError, NotADirectoryError):
         return False
     except OSError:
         return True
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, content: bytes, *, executable: bool = False) -> None:
     try:
         # The Makefile's `build` is a link, whose target may have been cleaned away.
         Path(os.path.realpath(path.parent)).mkdir(parents=True, exist_ok=True)
@@ -73,5 +102,6 @@ def _write(path: Path, content: bytes) -> None:
         raise WriteError(f"cannot make the folder {path.parent}: {error.strerror}") from error
     with replacing(path) as temporary:
         temporary.write_bytes(content)
-        mode = temporary.stat().st_mode
-        temporary.chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
+        if executable:
+            mode = temporary.stat().st_mode
+            temporary.chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
