@@ -1,10 +1,11 @@
 """Consecutive function layers as one function of tensors. It knows blobs by index, and touches none."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from demitasse import ops
-from demitasse.caffe.blob import Weight
+from demitasse.caffe.blob import BlobVec, Weight
 from demitasse.caffe.layer import FunctionLayer
 from demitasse.caffe.node import Node, blaming
 from demitasse.caffe.store import Store
@@ -25,18 +26,20 @@ class Values:
 
     def __init__(self, flow: "Flow", inputs: Sequence[Tensor], fused: bool = True) -> None:
         self._flow, self._fused = flow, fused
-        self.latest = dict(zip(flow.inputs, map(self._apart, inputs), strict=True))
+        # An input may be another stretch's BatchNorm top, which a Scale must not reach behind.
+        self.latest = dict(zip(flow.inputs, map(Identity(), inputs) if context.recording else inputs, strict=True))
         self.first = dict(self.latest)  # a blob's diff is the gradient for its first value
         self.bottoms: dict[Node, list[Tensor]] = {}
 
     def advance(self, count: int | None = None) -> "Values":
         """Apply the layers, up to `count` of them in all."""
-        for node in self._flow.nodes[len(self.bottoms) : count]:
+        steps = list(zip(self._flow.nodes, self._flow.layers, strict=True))
+        for node, layer in steps[len(self.bottoms) : count]:
             bottoms = seen = [self.latest[index] for index in node.bottoms]
             if context.recording:
                 seen = [x if go else ops.stop_gradient(x) for x, go in zip(bottoms, node.passes_back(), strict=True)]
             with blaming(node.label), record(context.recording and node.needs_backward):
-                tops = cast(FunctionLayer, node.layer)._compute(seen)
+                tops = layer._compute(seen)
             self.bottoms[node] = bottoms
             for index, top in zip(node.tops, tops, strict=True):
                 if index in self.latest:
@@ -73,6 +76,16 @@ class Flow:
             self.writers.update({} if node.kind.shares_data else {owners[top]: (top, count) for top in node.tops})
         self.ends, self.derived = list(ends), list(dict.fromkeys(self.derived))
         self._shared = {owner for index, owner in enumerate(owners) if index != owner}
+
+    def as_now(self) -> "Flow":
+        """A copy that keeps to the layers' present Variables, whatever a script shares or resizes later."""
+        flow = copy.copy(self)
+        flow.layers = list(map(copy.copy, self.layers))
+        for layer in flow.layers:
+            layer.blobs = BlobVec(map(copy.copy, layer.blobs))
+            for blob in layer.blobs:
+                blob._data = copy.copy(blob._data)
+        return flow
 
     def aliases(self, index: int, among: Mapping[int, Any]) -> list[int]:
         """The other blobs with the same data."""

@@ -100,7 +100,7 @@ class Run:
         state = {variable: state.get(variable, value) for variable, value in self._state.take().items()}
         with record(False):
             diffs, sums = self._backward(inputs, state, seeds, wanted, self._sums())
-        this = Pass(self.flow, inputs, state, seeds)
+        this = Pass(self._past_flow, inputs, state, seeds)
         this.weights = self._weights.take()
         self._promise_diffs(this)
         self._write_diffs(this, wanted, diffs, sums)
@@ -143,14 +143,14 @@ class Run:
             state = dict.fromkeys(variable for layer in layers for variable in layer._assigned())
             weights = (blob._data.variable for layer in layers for blob in layer.blobs)
             self._state, self._weights = Pins(state), Pins(w for w in weights if w not in state)
-            self._learning = self.flow.learning()
+            self._learning, self._past_flow = self.flow.learning(), self.flow.as_now()
             self._forward = Compiled(self.flow.forward, warn=False)
             self._backward = Compiled(self.flow.backward, warn=False)
             self._forward_backward = Compiled(self.flow.forward_backward, warn=False)
 
     def _begin(self, inputs: Sequence[Tensor], seeds: Seeds) -> tuple[tuple[int, ...], Pass]:
         """Return the tops that the plan has to make, and the record that stands in for all others."""
-        self.latest.forward = this = Pass(self.flow, inputs, self._state.take(), seeds)
+        self.latest.forward = this = Pass(self._past_flow, inputs, self._state.take(), seeds)
         shown = [top for top, store, always, _ in self._written if always or store.is_observed]
         for _, store, _, content in self._written:
             store.promise(content)

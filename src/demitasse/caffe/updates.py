@@ -48,7 +48,7 @@ class Updater:
 
     def __init__(self, kind: str, param: Any, learnables: Sequence[Learnable]) -> None:
         _check(kind, param)
-        self._learnables = learnables
+        self._learnables, self._variables = learnables, list(map(_variable_of, learnables))
         self._marks = self._marks_of(param)
         self._moved = {each.blob._data.variable: each for each in learnables if not each.is_statistic}
         rate = s.ScaleByRate(factors={w: each.rate_factor for w, each in self._moved.items()})
@@ -93,19 +93,22 @@ class Updater:
         """In the order of a solver state: the first history of every parameter, then the second."""
         slots = self.optimizer._slots
         return [
-            (each, None if each.is_statistic else slots.of([name], each.blob._data.variable)[0])
+            (each, None if each.is_statistic else slots.of([name], w)[0])
             for name in self._history_names
-            for each in self._learnables
+            for each, w in zip(self._learnables, self._variables, strict=True)
         ]
 
     def history(self) -> list[Array]:
+        """In the parameters' present shapes. One that a script has resized starts anew."""
         return [
-            np.zeros(each.blob.shape, np.float32) if slot is None else np.asarray(slot).reshape(each.blob.shape)
+            np.asarray(slot).reshape(each.blob.shape)
+            if slot is not None and slot.size == each.blob.count
+            else np.zeros(each.blob.shape, np.float32)
             for each, slot in self._history()
         ]
 
     def restore(self, history: Sequence[Array], iteration: int) -> None:
         for (_, slot), values in zip(self._history(), history, strict=True):
-            if slot is not None and slot.size == values.size:  # a script may have resized its parameter
+            if slot is not None:
                 slot.assign(values.reshape(slot.shape))
         self.optimizer._steps.assign(iteration)
