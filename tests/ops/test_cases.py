@@ -17,7 +17,7 @@ from demitasse.ops.elementwise import TABLE
 SHARED_WITH_CUPY = """
     abs add arange argmax argsort broadcast_to ceil concatenate cos cumsum empty exp flatnonzero flip float32 float64
     floor full int32 isfinite log log1p logaddexp max maximum min minimum moveaxis power rint sign sin sqrt sum tanh
-    uint32 uint64 where zeros
+    uint32 uint64 unique where zeros
 """
 
 

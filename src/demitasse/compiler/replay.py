@@ -20,7 +20,8 @@ class Replay:
     plan: Plan | None = None
 
     def __init__(self, trace: Trace, layouts: list[Strides], result: Any, observed: dict[str, Tensor]) -> None:
-        tensors, self._structure = tree.flatten((result, observed), lambda item: isinstance(item, Tensor))
+        leaving = result, observed, trace.assigned_rows
+        tensors, self._structure = tree.flatten(leaving, lambda item: isinstance(item, Tensor))
         self._feeds = list(trace.feeds.values())
         graph = Graph(
             [*(stand_in._value for stand_in, _ in trace.arguments), *trace.feeds, *trace.reads.values()],
@@ -39,7 +40,9 @@ class Replay:
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         outputs = self._outputs([*arguments, *(Tensor(Value.of(source())) for source in self._feeds)])
-        result, observed = tree.unflatten(self._structure, iter(outputs))
+        result, observed, assigned_rows = tree.unflatten(self._structure, iter(outputs))
+        for variable, (indices, rows) in assigned_rows.items():
+            variable._assign_rows(indices, rows)
         for name, value in observed.items():
             tap(name, value)
         return result

@@ -18,7 +18,7 @@ class _Context(threading.local):
     recording: bool = False  # ops leave their calls on their results, for `vjp`
     layer: str = ""  # named in errors and plans
     observers: tuple[Any, ...] = ()
-    journal: dict[Any, Any] | None = None  # the old values of the Variables assigned in a transaction
+    journal: dict[Any, Any] | None = None  # how to undo each assignment of a transaction
     stand_ins: "dict[Variable, Tensor] | None" = None  # tensors that Variables read as, and that take their assignments
     backend: Any = None  # in place of the default
 

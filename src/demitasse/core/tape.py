@@ -11,6 +11,7 @@ from demitasse.core.context import changed, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Identity
 from demitasse.core.operand import Operand
+from demitasse.core.rows import Gradient, add_gradients, whole
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
 from demitasse.core.variable import Variable
@@ -68,6 +69,13 @@ def pull_back(
     outputs: Sequence[Tensor], seeds: Sequence[TensorLike], wrt: Sequence[Tensor | Variable]
 ) -> list[Tensor | None]:
     """`vjp`, for callers that know that they recorded."""
+    return [None if g is None else whole(g) for g in pull_back_rows(outputs, seeds, wrt)]
+
+
+def pull_back_rows(
+    outputs: Sequence[Tensor], seeds: Sequence[TensorLike], wrt: Sequence[Tensor | Variable]
+) -> list[Gradient | None]:
+    """`pull_back`, but a table that was only used through sparse look-ups gets a RowGradient."""
     targets = {_key(x) for x in wrt}
     calls, affected = [], set(targets)
     for call in _history(outputs):
@@ -76,11 +84,11 @@ def pull_back(
             calls.append(call)
             affected.update(y for y in call.outputs if y.dtype.kind == "f")
 
-    totals: dict[Any, Tensor] = {}
+    totals: dict[Any, Gradient] = {}
 
-    def add(x: Tensor, gradient: Tensor) -> None:
+    def add(x: Tensor, gradient: Gradient) -> None:
         key = _key(x)
-        totals[key] = totals[key] + gradient if key in totals else gradient
+        totals[key] = add_gradients(totals[key], gradient) if key in totals else gradient
 
     for output, seed in zip(outputs, seeds, strict=True):
         seed = tensor(seed, output.dtype)
@@ -94,7 +102,7 @@ def pull_back(
         inner = call.outputs if call.op.is_composite else ()
         wanted = [*(_key(x) in affected for x in call.inputs), *(y in targets for y in inner)]
         with changed(layer=call.layer):
-            gradients = call.op.backward(call, arriving, wanted)
+            gradients = call.op.backward(call, [None if g is None else whole(g) for g in arriving], wanted)
             for x, gradient in zip(call.inputs, gradients, strict=False):
                 if gradient is not None:
                     add(x, gradient)

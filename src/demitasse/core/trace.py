@@ -29,6 +29,7 @@ class Trace:
         self.feeds: dict[Value, Callable[[], Array]] = {}
         self.reads: dict[Variable, Value] = {}
         self.assigned: dict[Variable, Tensor] = {}
+        self.assigned_rows: dict[Variable, tuple[Tensor, Tensor]] = {}  # indices and rows, written after the plan
         self.captured: dict[Value, Tensor] = {}  # tensors with values that the function found elsewhere
         self.watched: dict[int, Any] = {}
         self.made: set[Variable] = set()  # by the function itself
@@ -70,6 +71,9 @@ class Trace:
         return outputs
 
     def read(self, variable: Variable) -> Tensor:
+        if variable in self.assigned_rows:
+            self.abandon(None)  # the graph has no value for the whole of it
+            return variable._read()
         if variable in self.assigned:
             assigned = self.assigned[variable]
             if self.differentiable and self.runnable and variable.trainable:
@@ -82,11 +86,23 @@ class Trace:
         return Tensor(self.reads[variable], variable=variable)
 
     def assign(self, variable: Variable, value: Tensor) -> None:
+        if variable in self.assigned_rows:
+            self.abandon(None)
+            return variable.assign(value)
         if variable not in self.reads:
             self.read(variable)
         self.use(value)
         self.assigned[variable] = value
         self.is_repeatable &= variable not in self.made
+
+    def assign_rows(self, variable: Variable, indices: Tensor, rows: Tensor) -> bool:
+        """Note the assignment, or return False if it has to be made now."""
+        if variable in self.assigned or variable in self.assigned_rows:
+            self.abandon(None)
+            return False
+        self.assigned_rows[variable] = indices, rows
+        self.is_repeatable &= variable not in self.made
+        return True
 
     def abandon(self, reason: str | None) -> None:
         """Run the ops so far, so that the function can go on eagerly. A `reason` is one that its author can remove."""
@@ -111,8 +127,13 @@ class Trace:
                 arrays = ops.executor(node.op, [x.array for x in node.inputs], [y.spec for y in node.outputs])
             for value, array in zip(node.outputs, arrays, strict=True):
                 value.array = array
+        self.make_assignments()
+
+    def make_assignments(self) -> None:
         for variable, assigned in self.assigned.items():
             variable.assign(assigned)
+        for variable, (indices, rows) in self.assigned_rows.items():
+            variable._assign_rows(indices, rows)
 
 
 def _user_line() -> tuple[str, int]:

@@ -1,7 +1,8 @@
 """All state is a Variable: weights, statistics, optimizer slots and counters."""
 
+import functools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -103,6 +104,20 @@ class Variable(Operand):
         self._enter_journal()
         self._store(array)
 
+    def _assign_rows(self, indices: Tensor, rows: Tensor) -> None:
+        """Replace some rows, in a time that the others do not add to. Of rows with the same index, the first counts."""
+        if context.trace and context.trace.assign_rows(self, indices, rows):
+            return
+        places, firsts = np.unique(indices._array(), return_index=True)
+        if context.journal is not None:
+            context.journal[object()] = functools.partial(self._store_rows, places, self._shaped()[places])
+        self._store_rows(places, rows._array()[firsts])
+
+    def _store_rows(self, places: Array, rows: Array) -> None:
+        self._move(self._strides, writing=True)
+        self._shaped()[places] = rows
+        self._note_change()
+
     def view(self) -> Array:
         """Return a writable, row-major NumPy array that is the Variable: each sees the other's changes.
 
@@ -170,7 +185,7 @@ class Variable(Operand):
 
     def _enter_journal(self) -> None:
         if context.journal is not None and self._memory is not None and self not in context.journal:
-            context.journal[self] = self._stored()
+            context.journal[self] = functools.partial(self._store, self._stored())
 
     def _adopt(self, memory: Array, strides: Strides) -> None:
         self._memory, self._strides = memory, strides
@@ -265,19 +280,19 @@ def is_variable_memory(array: Array) -> bool:
 def transaction() -> Iterator[None]:
     """Undo the block's assignments if it raises."""
     outer, trace = context.journal, context.trace
-    journal: dict[Variable, Array] = {}
-    traced = dict(trace.assigned) if trace else {}
+    journal: dict[object, Callable[[], None]] = {}
+    traced, traced_rows = (dict(trace.assigned), dict(trace.assigned_rows)) if trace else ({}, {})
     try:
         with changed(journal=journal):
             yield
     except BaseException:
-        for variable, array in journal.items():
-            variable._store(array)
+        for undo in reversed(journal.values()):
+            undo()
         if trace:
-            trace.assigned = traced
-            for variable, value in traced.items() if trace.abandoned else ():  # these came before the block
-                variable.assign(value)
+            trace.assigned, trace.assigned_rows = traced, traced_rows
+            if trace.abandoned:  # these came before the block
+                trace.make_assignments()
         raise
     if outer is not None:
-        for variable, array in journal.items():
-            outer.setdefault(variable, array)
+        for key, undo in journal.items():
+            outer.setdefault(key, undo)

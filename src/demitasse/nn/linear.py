@@ -156,10 +156,13 @@ class ConvTranspose3d(_ConvTranspose):
 
 
 class Embedding(BuiltinLayer):
-    """A vector of `features` numbers for each index from 0 to `count - 1`."""
+    """A vector of `features` numbers for each index from 0 to `count - 1`. See `ops.embedding` for `sparse`."""
 
-    def __init__(self, count: int, features: int, *, init: Initializer = _STANDARD_NORMAL) -> None:
+    def __init__(
+        self, count: int, features: int, *, sparse: bool = False, init: Initializer = _STANDARD_NORMAL
+    ) -> None:
         self.weight = Parameter((_count(count, "count"), _count(features, "features")), init)
+        self.sparse = sparse
 
     def forward(self, indices: Tensor) -> Tensor:
-        return ops.take(self.weight, indices)
+        return ops.embedding(self.weight, indices, sparse=self.sparse)

@@ -45,6 +45,7 @@ from demitasse.ops.elementwise import (
     where,
 )
 from demitasse.ops.gru import gru, gru_cell
+from demitasse.ops.embedding import embedding, sparse_matmul
 from demitasse.ops.index import arange, argsort, nonzero, one_hot, scatter_add, take, take_along_axis, top_k
 from demitasse.ops.loss import log_softmax, softmax, softmax_cross_entropy
 from demitasse.ops.lstm import lstm
@@ -96,6 +97,7 @@ __all__ = [
     "divide",
     "dropout",
     "elu",
+    "embedding",
     "equal",
     "exp",
     "expand_dims",
@@ -154,6 +156,7 @@ __all__ = [
     "softmax",
     "softmax_cross_entropy",
     "softplus",
+    "sparse_matmul",
     "split",
     "sqrt",
     "stack",

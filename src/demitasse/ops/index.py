@@ -98,6 +98,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
     return moveaxis(Take()(flatten(lines), starts + picks), -1, axis)
 
 
+@method
 def scatter_add(values: TensorLike, indices: TensorLike, rows: int) -> Tensor:
     """Return `rows` rows, each the sum of the rows of `values` whose index names it."""
     check_range(indices, rows)

@@ -207,6 +207,7 @@ def ones(shape: int | Sequence[int], dtype: Any = "float32") -> Tensor:
     return full(shape, 1, dtype)
 
 
+@method
 def concatenate(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
     require_list(parts, "concatenate", "tensors")

@@ -1,21 +1,25 @@
 """An optimizer is a learning rate and a chain of stages. The compiler fuses the chain into one pass a parameter."""
 
-import functools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from demitasse.core.context import record
 from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.operand import Operand
+from demitasse.core.rows import Gradient, RowGradient, numbers_of, whole
 from demitasse.core.signatures import Explained
-from demitasse.core.spec import Array, int64
-from demitasse.core.tensor import TensorLike, tensor
+from demitasse.core.spec import Array, Spec, int64
+from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.core.trace import feed
 from demitasse.core.variable import Variable, slot_for
 from demitasse.core.watched import Watched
+from demitasse.ops.embedding import MergeRows
+from demitasse.ops.index import Take
 from demitasse.ops.random import Increment
 from demitasse.ops.rules import require_list
 from demitasse.optim.schedules import Schedule
@@ -65,6 +69,17 @@ class Optimizer(Watched, Explained):
     def _slot_names(self) -> list[str]:
         return [name for stage in self.stages for name in stage.slots]
 
+    def _rests(self, w: Variable) -> bool:
+        """Whether a step leaves alone the rows of w whose gradient is 0, and so need not visit them."""
+        return all(stage._rests(w) for stage in self.stages)
+
+    def _gradient_for(self, w: Variable, given: TensorLike) -> Gradient:
+        if not isinstance(given, RowGradient):
+            return tensor(given, w.dtype)
+        if not self._rests(w):
+            return whole(given)
+        return given._replace(values=MergeRows()(given.values, given.indices))
+
     def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
         """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""
         require_list(parameters, "update", "Variables")
@@ -76,22 +91,43 @@ class Optimizer(Watched, Explained):
                 f"got {len(gradients)} gradients, but needs one for each of {len(parameters)} parameters"
             )
         pairs = [
-            (w, tensor(g, w.dtype)) for w, g in zip(parameters, gradients, strict=True) if g is not None and w.trainable
+            (w, self._gradient_for(w, g))
+            for w, g in zip(parameters, gradients, strict=True)
+            if g is not None and w.trainable
         ]
         for w, g in pairs:
             if g.shape != w.shape:
                 raise ShapeError(f"got a gradient of shape {g.shape}, but its parameter has {w.shape}")
-        moved, updates = [w for w, _ in pairs], [g for _, g in pairs]
+        moved, updates = [w for w, _ in pairs], [numbers_of(g) for _, g in pairs]
+        rows = {w: g.indices for w, g in pairs if isinstance(g, RowGradient)}
         self._slots.parameters.update(moved)
         # The rate comes in float32 wherever that will do, since only float32 has fast kernels.
         dtype = np.result_type(np.float32, *(w.dtype for w in moved))
         with record(False):
             rate, number = feed(lambda ahead: self._rate_at(ahead).astype(dtype), self), Increment()(self._steps)
             for stage in self.stages if moved else ():
-                updates = stage(updates, moved, StepState(rate, number, functools.partial(self._slots.of, stage.slots)))
+                updates = stage(updates, moved, StepState(rate, number, partial(self._slots.at, rows, stage.slots)))
             for w, update in zip(moved, updates, strict=True):
-                w.assign(w - update)
+                target = _Rows(w, rows[w]) if w in rows else w
+                target.assign(target - update)
             self._steps.assign(number)
+
+
+class _Rows(Operand):
+    """Some rows of a Variable, which are read and assigned as it is."""
+
+    def __init__(self, variable: Variable, indices: Tensor) -> None:
+        self._variable, self._indices = variable, indices
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self._indices.shape + self._variable.shape[1:], self._variable.dtype)
+
+    def _read(self) -> Tensor:
+        return Take()(self._variable, self._indices)
+
+    def assign(self, value: Tensor) -> None:
+        self._variable._assign_rows(self._indices, value)
 
 
 class _Slots:
@@ -106,3 +142,7 @@ class _Slots:
             if (name, parameter) not in self.variables:
                 self.variables[name, parameter] = slot_for(parameter)
         return [self.variables[name, parameter] for name in names]
+
+    def at(self, rows: Mapping[Variable, Tensor], names: Sequence[str], parameter: Variable) -> list[Any]:
+        """Likewise, but only the rows at hand if `rows` lists the parameter."""
+        return [_Rows(slot, rows[parameter]) if parameter in rows else slot for slot in self.of(names, parameter)]

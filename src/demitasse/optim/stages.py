@@ -19,6 +19,8 @@ GRADIENT_NORM = "gradient norm"  # the name under which `observe` finds it
 _SHARES = "momentum", "rho", "beta1", "beta2"
 _AMOUNTS = "limit", "decay", "epsilon"
 
+Scale = Callable[[Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class StepState:
@@ -35,6 +37,10 @@ class Stage:
 
     slots: ClassVar[tuple[str, ...]] = ()
 
+    def __init_subclass__(cls) -> None:
+        if "_rests" not in vars(cls):  # what held for its parent's update need not hold for its own
+            cls._rests = Stage._rests  # type: ignore[method-assign]
+
     def __post_init__(self) -> None:
         options = vars(self)
         with locating(type(self).__name__):
@@ -50,11 +56,32 @@ class Stage:
         """Return one parameter's new update."""
         raise ArgumentError(f"the stage {type(self).__name__} has no method `update`")
 
+    def _rests(self, w: Variable) -> bool:
+        """Whether it never reads w, and where g is 0 gives 0 and leaves its slots. Then it can work on some rows."""
+        return False
 
-def _average(slot: Variable, value: Tensor, keep: float) -> Tensor:
-    average = keep * slot + (1 - keep) * value
+
+@dataclass(frozen=True)
+class Scaling(Stage):
+    """A stage that gives each element a scale of its own, from the gradients so far."""
+
+    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+        """Take g into the slots, and return the function that scales."""
+        raise NotImplementedError
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        return self.learn(g, w, step)(g)
+
+
+def _average(slot: Variable, value: Tensor, keep: float, share: Tensor | None = None) -> Tensor:
+    average = keep * slot + (1 - keep if share is None else share) * value
     slot.assign(average)
     return average
+
+
+def _over_root(squares: Tensor, epsilon: float, epsilon_in_root: bool) -> Scale:
+    root = ops.sqrt(squares + epsilon) if epsilon_in_root else ops.sqrt(squares) + epsilon
+    return lambda x: x / root
 
 
 @dataclass(frozen=True)
@@ -65,6 +92,9 @@ class ClipByValue(Stage):
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         return ops.clip(g, -self.limit, self.limit)
+
+    def _rests(self, w: Variable) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -77,6 +107,9 @@ class ClipByGlobalNorm(Stage):
         norm = tap(GRADIENT_NORM, ops.sqrt(sum((g * g).sum() for g in updates)))
         factor = ops.where(norm > self.limit, self.limit / norm, 1)
         return [g * factor for g in updates]
+
+    def _rests(self, w: Variable) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -92,6 +125,9 @@ class WeightDecay(Stage):
         decay = self.decay * self.factors.get(w, 1)
         return g + decay * (ops.sign(w) if self.l1 else w) if decay else g
 
+    def _rests(self, w: Variable) -> bool:
+        return not self.decay * self.factors.get(w, 1)
+
 
 @dataclass(frozen=True)
 class ScaleByConstant(Stage):
@@ -101,6 +137,9 @@ class ScaleByConstant(Stage):
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         return g * self.factor
+
+    def _rests(self, w: Variable) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -113,6 +152,9 @@ class ScaleByRate(Stage):
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         rate, factor = step.rate.astype(g.dtype), self.factors.get(w, 1)
         return g * (rate if factor == 1 else rate * factor)
+
+    def _rests(self, w: Variable) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -131,44 +173,70 @@ class Momentum(Stage):
 
 
 @dataclass(frozen=True)
-class ScaleByAdaGrad(Stage):
-    """s += g^2. Gives g / (sqrt(s) + epsilon)."""
+class ScaleByAdaGrad(Scaling):
+    """s += g^2. Gives g / (sqrt(s) + epsilon), or with `epsilon_in_root` g / sqrt(s + epsilon)."""
 
     epsilon: float = 1e-10
+    _: KW_ONLY
+    epsilon_in_root: bool = False
     slots = ("squares",)
 
-    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         (slot,) = step.slots(w)
         squares = g * g + slot
         slot.assign(squares)
-        return g / (ops.sqrt(squares) + self.epsilon)
+        return _over_root(squares, self.epsilon, self.epsilon_in_root)
+
+    def _rests(self, w: Variable) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
-class ScaleByRMS(Stage):
-    """s = rho s + (1 - rho) g^2. Gives g / (sqrt(s) + epsilon)."""
+class ScaleByRMS(Scaling):
+    """s = rho s + (1 - rho) g^2. Gives g / (sqrt(s) + epsilon), or with `epsilon_in_root` g / sqrt(s + epsilon).
+
+    With `whole_first_step`, the first g^2 is not multiplied by 1 - rho. With `centered`, m averages g, and s - m^2
+    stands under the root in place of s.
+    """
 
     rho: float = 0.99
     epsilon: float = 1e-8
+    _: KW_ONLY
+    epsilon_in_root: bool = False
+    whole_first_step: bool = False
+    centered: bool = False
     slots = ("mean_square",)
 
-    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
-        return g / (ops.sqrt(_average(step.slots(w)[0], g * g, self.rho)) + self.epsilon)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.centered:
+            vars(self)["slots"] = "mean_square", "mean"
+
+    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+        slots, share = step.slots(w), None
+        if self.whole_first_step:
+            share = 1 - self.rho + self.rho * (step.number.astype(g.dtype) == 1).astype(g.dtype)
+        squares = _average(slots[0], g * g, self.rho, share)
+        if self.centered:
+            mean = _average(slots[1], g, self.rho)
+            squares = ops.relu(squares - mean * mean)  # rounding can take it below 0
+        return _over_root(squares, self.epsilon, self.epsilon_in_root)
 
 
 @dataclass(frozen=True)
-class ScaleByAdaDelta(Stage):
+class ScaleByAdaDelta(Scaling):
     """s averages g^2, and d averages the squares of the result, g sqrt((d + epsilon) / (s + epsilon))."""
 
     rho: float = 0.9
     epsilon: float = 1e-6
     slots = ("gradient_square", "update_square")
 
-    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         gradients, updates = step.slots(w)
-        result = g * ops.sqrt((updates + self.epsilon) / (_average(gradients, g * g, self.rho) + self.epsilon))
+        scale = ops.sqrt((updates + self.epsilon) / (_average(gradients, g * g, self.rho) + self.epsilon))
+        result = g * scale
         _average(updates, result * result, self.rho)
-        return result
+        return lambda x: x * scale
 
 
 @dataclass(frozen=True)
@@ -192,6 +260,22 @@ class ScaleByAdam(Stage):
         correction = 1 / (1 - self.beta2**t)
         v = _average(second, g * g, self.beta2) * correction
         return m / (ops.sqrt(v) + (self.epsilon * ops.sqrt(correction) if self.early_epsilon else self.epsilon))
+
+
+@dataclass(frozen=True)
+class ScaleByAdamax(Stage):
+    """m is as in ScaleByAdam, and u = max(beta2 u, |g|). Gives m / u, or 0 where u is."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    slots = ("first_moment", "peak")
+
+    def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
+        (first, peak), t = step.slots(w), step.number.astype(g.dtype)
+        m = _average(first, g, self.beta1) * (1 / (1 - self.beta1**t))
+        u = ops.maximum(self.beta2 * peak, abs(g))
+        peak.assign(u)
+        return ops.where(u > 0, m / u, 0)
 
 
 @dataclass(frozen=True)

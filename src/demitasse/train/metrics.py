@@ -23,10 +23,29 @@ def accuracy(scores: Array, labels: Array, k: int = 1) -> float:
             "but needs (batch, classes, ...) and integers of (batch, ...)"
         )
     counted = (labels >= 0) & (labels < scores.shape[1])
-    scores, labels = np.moveaxis(scores, 1, -1)[counted], labels[counted][:, None]
-    own = np.take_along_axis(scores, labels, 1)
+    scores, labels = np.moveaxis(scores, 1, -1)[counted], labels[counted]
+    return float(np.mean(~misses(scores, labels, k))) if labels.size else 0.0
+
+
+def misses(scores: Array, labels: Array, k: int = 1) -> Array:
+    """For each row, whether its label is not among the `k` highest scores. Not-a-number counts against it."""
+    own = scores[np.arange(len(labels)), labels]
+    if k == 1:  # in one pass, which tells when the classes are a vocabulary
+        return (scores.argmax(1) != labels) | np.isnan(own)
+    own, labels = own[:, None], labels[:, None]
     ahead = ~(scores <= own) | ((scores == own) & (np.arange(scores.shape[1]) < labels))
-    return float(np.mean(ahead.sum(1) < k)) if labels.size else 0.0
+    return ahead.sum(1) >= k
+
+
+def set_mistakes(predicted: Array, labels: Array, as_share: bool) -> Array:
+    """For each row of two masks, the number of classes on which they differ, or their share."""
+    return np.count_nonzero(predicted != labels, axis=1) / (labels.shape[1] if as_share else 1)
+
+
+def weighted_total(values: Array, weights: Array) -> Array:
+    """The sum of the rows' values, each times its weight, and the sum of the weights."""
+    sums = values.sum(tuple(range(1, values.ndim)), np.float64)
+    return np.array([np.sum(sums * weights), weights.sum()])
 
 
 def as_score(name: str, score: Array) -> float:

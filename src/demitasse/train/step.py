@@ -11,7 +11,8 @@ from demitasse.compiler.compiled import Compiled
 from demitasse.compiler.plan import Plan
 from demitasse.core.context import changed, record
 from demitasse.core.errors import ArgumentError, ShapeError
-from demitasse.core.tape import pull_back, trainable_variables
+from demitasse.core.rows import Gradient, numbers_of, whole
+from demitasse.core.tape import pull_back_rows, trainable_variables
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable, slot_for
 from demitasse.ops.rules import require_list
@@ -20,23 +21,24 @@ from demitasse.optim.optimizer import Optimizer
 Reduce = Callable[[list[Tensor]], list[Tensor]]
 
 
-def check_gradients(gradients: Mapping[Variable, Tensor], layers: Mapping[Variable, str]) -> None:
+def check_gradients(gradients: Mapping[Variable, Gradient], layers: Mapping[Variable, str]) -> None:
     """Raise, naming the parameter's layer, if a gradient is not finite."""
     for w, g in gradients.items():
         with changed(layer=layers[w]):
-            ops.check_finite(g, "a gradient")
+            ops.check_finite(numbers_of(g), "a gradient")
 
 
 def apply_gradients(
-    optimizer: Optimizer, gradients: Mapping[Variable, Tensor], *, checked: bool, reduce: Reduce | None = None
+    optimizer: Optimizer, gradients: Mapping[Variable, Gradient], *, checked: bool, reduce: Reduce | None = None
 ) -> None:
     """The step's last two parts, also for a front end that has a backward pass of its own."""
     values = list(gradients.values())
     if reduce:
-        values, checked = reduce(values), False
-        require_list(values, "the result of reduce", "gradients")
+        reduced = reduce(list(map(whole, values)))
+        require_list(reduced, "the result of reduce", "gradients")
+        values, checked = list(reduced), False
     for g in () if checked else values:
-        ops.check_finite(g, "a combined gradient")
+        ops.check_finite(numbers_of(g), "a combined gradient")
     optimizer.update(list(gradients), values)
 
 
@@ -104,7 +106,7 @@ class Step:
             self._apply(np.array(self._pending), tuple(self._reached), tuple(w.trainable for w in self._reached))
         self._pending, self._reached = 0, {}
 
-    def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Tensor]]:
+    def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Gradient]]:
         with record():
             result = self._objective(*batch)
         loss = result[0] if isinstance(result, tuple) else result
@@ -113,7 +115,7 @@ class Step:
             raise ShapeError(f"the loss has {found}, but needs to be a tensor of one number")
         ops.check_finite(loss, "the loss")
         layers = trainable_variables(loss)
-        found_gradients = zip(layers, pull_back([loss], [np.ones(loss.shape)], list(layers)), strict=True)
+        found_gradients = zip(layers, pull_back_rows([loss], [np.ones(loss.shape)], list(layers)), strict=True)
         gradients = {w: g for w, g in found_gradients if g is not None}
         if not gradients:
             raise ArgumentError("the loss has no gradient for any trainable parameter, so nothing would be learnt")
@@ -130,7 +132,7 @@ class Step:
         for w, g in gradients.items():
             if w not in self._sums:
                 self._sums[w] = slot_for(w)
-            self._sums[w].assign(self._sums[w] + g)
+            self._sums[w].assign(self._sums[w] + whole(g))
         return result, tuple(gradients)
 
     def _run_apply(self, count: Tensor, parameters: tuple[Variable, ...], trainable: tuple[bool, ...]) -> None:

@@ -1,0 +1,90 @@
+"""Looking up rows of a table, with a gradient that can be those rows alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from demitasse.core.context import located
+from demitasse.core.errors import ShapeError
+from demitasse.core.graph import Value
+from demitasse.core.op import Op
+from demitasse.core.rows import RowGradient
+from demitasse.core.spec import Array, Spec, int64, shapes_differ
+from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
+from demitasse.ops.checks import check_range
+from demitasse.ops.index import ScatterAdd, Take
+from demitasse.ops.ragged import Ragged
+from demitasse.ops.shape import concatenate, expand_dims, zeros
+
+
+@dataclass(frozen=True)
+class TakeSparsely(Take):
+    """Take, with a RowGradient."""
+
+    def backward(self, call: Call, seeds: Sequence[Tensor | None], wanted: Sequence[bool]) -> Sequence[Any]:
+        (table, ids), (g,) = call.inputs, seeds
+        assert g is not None
+        values = g.reshape((ids.size, *table.shape[1:]))
+        return [RowGradient(ids.flatten().astype(int64), values, table.shape[0]) if wanted[0] else None, None]
+
+
+@dataclass(frozen=True)
+class MergeRows(Op):
+    """Where an index repeats, its first row becomes the sum of its rows, and the others 0. So the shape is known."""
+
+    def shape(self, x: Spec, indices: Spec) -> Spec:
+        return x
+
+    def reference(self, xp: Any, x: Array, indices: Array) -> Array:
+        _, firsts, groups = xp.unique(indices, return_index=True, return_inverse=True)
+        return ScatterAdd(len(x)).reference(xp, x, firsts[groups])
+
+
+def embedding(table: TensorLike, ids: TensorLike, *, sparse: bool = False) -> Tensor:
+    """Return the table's row for each id, from 0 to the number of rows - 1. The ids' axes come first.
+
+    With `sparse`, a training step keeps the gradient of a Variable as the rows that were used. That changes no result.
+    """
+    table, ids = tensor(table), tensor(ids)
+    if not table.ndim:
+        raise located(ShapeError("got a table with no axes, but needs a row for each id"), "embedding")
+    check_range(ids, table.shape[0], "id")
+    rows = (TakeSparsely if sparse else Take)()(table, ids)
+    if rows._origin and table._variable is not None:
+        # Going back needs only the table's shape. If the tape held its values, an update would have to copy them.
+        rows._origin.inputs = Tensor(Value(table.spec), variable=table._variable), ids
+    return rows
+
+
+def sparse_matmul(columns: Ragged, entries: TensorLike | None, weight: TensorLike, *, sparse: bool = False) -> Tensor:
+    """`x @ weight`, where each innermost sequence of `columns` lists the places that are not 0 in a row of x.
+
+    `entries` has what those places hold, or is None for 1. A place listed twice counts twice. See `embedding` for
+    `sparse`.
+    """
+    weight, places = tensor(weight), columns.rows
+    if weight.ndim != 2 or places.ndim != 1:
+        problem = f"got columns of shape {places.shape} and a weight of {weight.shape}, but needs one axis and two"
+        raise located(ShapeError(problem), "sparse_matmul")
+    terms = embedding(weight, places, sparse=sparse)
+    if entries is not None:
+        entries = tensor(entries, weight.dtype)
+        if shapes_differ(entries.shape, places.shape):
+            problem = f"got entries of shape {entries.shape}, but needs one for each of {places.size} columns"
+            raise located(ShapeError(problem), "sparse_matmul")
+        terms = terms * expand_dims(entries, 1)
+    lengths = columns.lengths
+    return ScatterAdd(len(lengths))(terms, np.repeat(np.arange(len(lengths)), lengths))
+
+
+def padded(gradient: RowGradient, count: int) -> RowGradient:
+    """The same gradient in `count` rows, so that batches of different lengths can share a plan."""
+    indices, values, height = gradient
+    more = count - indices.size
+    return RowGradient(
+        concatenate([indices, zeros([more], indices.dtype)]),
+        concatenate([values, zeros((more, *values.shape[1:]), values.dtype)]),
+        height,
+    )

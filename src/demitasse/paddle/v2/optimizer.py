@@ -1,0 +1,164 @@
+"""The optimizers. They only hold settings: each trainer has its own state."""
+
+import warnings
+from typing import Any, ClassVar
+
+from demitasse.core.context import locating
+from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.ops.rules import real_number
+from demitasse.optim import stages as s
+from demitasse.paddle.unsupported import refusing
+from demitasse.paddle.v2 import schedules
+
+__all__ = [
+    "AdaDelta",
+    "AdaGrad",
+    "Adam",
+    "Adamax",
+    "DecayedAdaGrad",
+    "L2Regularization",
+    "ModelAverage",
+    "Momentum",
+    "Optimizer",
+    "RMSProp",
+]
+__getattr__ = refusing(__name__, __all__)
+
+
+class L2Regularization:
+    """Adds `rate * w` to the gradient of every parameter that has no `l2_rate` of its own, biases included."""
+
+    def __init__(self, rate: float) -> None:
+        with locating("L2Regularization"):
+            self.decay_rate = real_number(rate, "rate", 0)
+
+
+class ModelAverage:
+    """Has `trainer.save_parameter_to_tar` save the mean of the latest weights.
+
+    A window spans the share `average_window` of the batches so far, and at most `max_average_window` of them.
+    """
+
+    def __init__(
+        self, average_window: float, max_average_window: int | None = None, do_average_in_cpu: bool = False
+    ) -> None:
+        with locating("ModelAverage"):
+            self.average_window = real_number(average_window, "average_window", 0)
+            most = max_average_window
+            self.max_average_window = None if most is None else int(real_number(most, "max_average_window", 1))
+        self.do_average_in_cpu = do_average_in_cpu
+
+
+class Optimizer:
+    """What all optimizers accept. `batch_size` has no meaning here: the reader makes the batches."""
+
+    _follows_schedule: ClassVar[bool] = True
+    _momentum = 0.0
+    # A Scaling, or none, is the s in v = momentum v - rate s (g + decay w). Any other stage has a step of its own.
+    _stage: s.Stage | None = None
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 1e-3,
+        learning_rate_decay_a: float = 0.0,
+        learning_rate_decay_b: float = 0.0,
+        learning_rate_schedule: str = "poly",
+        learning_rate_args: str = "",
+        regularization: L2Regularization | list[L2Regularization] | None = None,
+        model_average: ModelAverage | None = None,
+        gradient_clipping_threshold: float | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        with locating(type(self).__name__):
+            rate = real_number(learning_rate, "learning_rate", 0)
+            a = real_number(learning_rate_decay_a, "learning_rate_decay_a")
+            b = real_number(learning_rate_decay_b, "learning_rate_decay_b")
+            self._schedule = schedules.schedule(learning_rate_schedule, rate, a, b, learning_rate_args)
+            self._threshold = real_number(gradient_clipping_threshold or 0, "gradient_clipping_threshold", 0)
+            self._decay = _decay_of(regularization)
+            if not isinstance(model_average, ModelAverage | None):
+                raise ArgumentError(f"got model_average={model_average!r}, but needs a ModelAverage")
+        self._average = model_average if model_average and model_average.average_window else None
+        if not (self._follows_schedule or schedules.is_constant(learning_rate_schedule, a, b)):
+            self._schedule = lambda samples, pass_id: rate
+            self._warn_of_dropping(f"the schedule {learning_rate_schedule!r}")
+        if self._decay and self._has_own_step:
+            self._warn_of_dropping("L2Regularization")
+
+    @property
+    def _has_own_step(self) -> bool:
+        return not isinstance(self._stage, s.Scaling | None)
+
+    def _warn_of_dropping(self, what: str) -> None:
+        """Its callers are all three calls away from the user's line."""
+        warnings.warn(
+            f"{type(self).__name__} ignores {what}, as it did in PaddlePaddle", DemitasseWarning, stacklevel=4
+        )
+
+
+def _decay_of(regularization: Any) -> float:
+    given = [] if regularization is None else regularization if isinstance(regularization, list) else [regularization]
+    if len(given) > 1 or not all(isinstance(each, L2Regularization) for each in given):
+        raise ArgumentError(f"got regularization={regularization!r}, but needs one L2Regularization")
+    return given[0].decay_rate if given else 0.0
+
+
+class Momentum(Optimizer):
+    """v = momentum v - rate (g + decay w); w += v. `sparse` chose a faster way to compute that, and changes nothing."""
+
+    def __init__(self, momentum: float | None = None, sparse: bool = False, **options: Any) -> None:
+        self._momentum = s.Momentum(momentum or 0).momentum
+        super().__init__(**options)
+
+
+class AdaGrad(Optimizer):
+    """Divides the rate by the root of the sum of the squared gradients. It ignores the schedule."""
+
+    _follows_schedule = False
+
+    def __init__(self, **options: Any) -> None:
+        self._stage = s.ScaleByAdaGrad(1e-6, epsilon_in_root=True)
+        super().__init__(**options)
+
+
+class DecayedAdaGrad(Optimizer):
+    """Divides the rate by the root of a moving average of the squared gradients."""
+
+    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
+        self._stage = s.ScaleByRMS(rho, epsilon, epsilon_in_root=True, whole_first_step=True)
+        super().__init__(**options)
+
+
+class RMSProp(Optimizer):
+    """Divides the rate by the root of a moving variance of the gradients."""
+
+    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
+        self._stage = s.ScaleByRMS(rho, epsilon, epsilon_in_root=True, whole_first_step=True, centered=True)
+        super().__init__(**options)
+
+
+class AdaDelta(Optimizer):
+    """Multiplies the rate by the size of recent steps over that of recent gradients."""
+
+    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
+        self._stage = s.ScaleByAdaDelta(rho, epsilon)
+        super().__init__(**options)
+
+
+class Adam(Optimizer):
+    """w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon). It ignores L2 regularization."""
+
+    def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, **options: Any) -> None:
+        self._stage = s.ScaleByAdam(beta1, beta2, epsilon, early_epsilon=True)
+        super().__init__(**options)
+
+
+class Adamax(Optimizer):
+    """u = max(beta2 u, |g|); w -= rate / (1 - beta1^t) m / u. It ignores L2 regularization and the schedule."""
+
+    _follows_schedule = False
+
+    def __init__(self, beta1: float = 0.9, beta2: float = 0.999, **options: Any) -> None:
+        self._stage = s.ScaleByAdamax(beta1, beta2)
+        super().__init__(**options)
