@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from demitasse import data
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
-from demitasse.data import datasets
+from demitasse.data import datasets, downloads
 
 PICTURES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
 TINY_MNIST = {
@@ -39,6 +39,7 @@ def server(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {}, []
         monkeypatch.setenv("DEMITASSE_DATA", str(tmp_path))
+        monkeypatch.setattr(downloads, "PADDLE_CACHE", str(tmp_path / "paddle"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         for folder in datasets.ADDRESSES:
             monkeypatch.setitem(datasets.ADDRESSES, folder, f"http://127.0.0.1:{server.server_port}/")

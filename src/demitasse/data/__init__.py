@@ -2,6 +2,7 @@
 
 from demitasse.data.datasets import cifar10, cifar100, fashion_mnist, mnist, sample
 from demitasse.data.decoding import read_picture
+from demitasse.data.downloads import data_home, set_data_home
 from demitasse.data.files import pictures
 from demitasse.data.folders import folder, has_test_split
 from demitasse.data.lists import list_file
@@ -13,6 +14,7 @@ __all__ = [
     "arrays",
     "cifar10",
     "cifar100",
+    "data_home",
     "fashion_mnist",
     "folder",
     "has_test_split",
@@ -21,4 +23,5 @@ __all__ = [
     "pictures",
     "read_picture",
     "sample",
+    "set_data_home",
 ]

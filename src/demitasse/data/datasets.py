@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from demitasse.core.errors import ArgumentError
-from demitasse.data.downloads import fetch
-from demitasse.data.formats import as_text, read_idx, read_pickled_dicts, reporting_damage
+from demitasse.data.downloads import DataFile, fetch
+from demitasse.data.formats import as_text, pickled_dicts, read_idx, reporting_damage
 from demitasse.data.memory import arrays
 from demitasse.data.pipeline import Pipeline
 
@@ -71,6 +71,11 @@ def idx_names(split: str) -> list[str]:
     return [f"{prefix}-images-idx3-ubyte.gz", f"{prefix}-labels-idx1-ubyte.gz"]
 
 
+def data_file(folder: str, name: str) -> DataFile:
+    """Describe one of the files in CHECKSUMS."""
+    return DataFile(folder, name, ADDRESSES[folder] + name, CHECKSUMS[folder][name])
+
+
 def _is_training(split: str) -> bool:
     if split not in ("train", "test"):
         raise ArgumentError(f"the split is {split!r}, but needs to be 'train' or 'test'")
@@ -78,7 +83,7 @@ def _is_training(split: str) -> bool:
 
 
 def _files(folder: str, names: Sequence[str]) -> list[Path]:
-    return fetch(folder, ADDRESSES[folder], {name: CHECKSUMS[folder][name] for name in names})
+    return fetch(data_file(folder, name) for name in names)
 
 
 def _idx_set(paths: Sequence[Path], classes: Sequence[str]) -> Pipeline:
@@ -90,7 +95,7 @@ def _idx_set(paths: Sequence[Path], classes: Sequence[str]) -> Pipeline:
 
 def _cifar_set(archive: str, batches: Sequence[str], meta: str, label_key: str) -> Pipeline:
     (path,) = _files("cifar", [archive])
-    members = read_pickled_dicts(path, {meta, *batches})
+    members = dict(pickled_dicts(path, lambda name: name in (meta, *batches)))
     with reporting_damage(path):
         planes = np.concatenate([members[name].pop("data") for name in batches], dtype=np.uint8, casting="no")
         labels = np.concatenate([members[name][f"{label_key}s"] for name in batches], dtype=np.int64)

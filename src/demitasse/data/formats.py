@@ -1,11 +1,11 @@
-"""The file formats of MNIST and CIFAR."""
+"""The file formats of data sets."""
 
 import gzip
 import io
 import math
 import tarfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -46,17 +46,23 @@ def parse_idx(data: bytes, axes: int) -> NDArray[np.uint8]:
     return values.reshape(shape)
 
 
-def read_pickled_dicts(path: Path, names: Collection[str]) -> dict[str, dict[str, Any]]:
-    """Read the members of a tar.gz that have these names, in one pass. Their keys become text."""
-    members = {}
+def tar_members(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+    """Yield the name, without "./", and the content of each wanted file in a tar.gz, in one pass and in its order."""
     with reporting_damage(path), gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
-            name = PurePosixPath(member.name).name
-            if name in names and member.isfile() and (file := archive.extractfile(member)):
-                content = dict(load_pickle(io.BytesIO(file.read()), member.name))
-                members[name] = {as_text(key): value for key, value in content.items()}
+            name = member.name.removeprefix("./")
+            is_data = member.isfile() and "/._" not in f"/{name}"  # macOS puts each file's attributes in such a twin
+            if is_data and wanted(name) and (file := archive.extractfile(member)):
+                yield name, file.read()
         stream.read()  # gzip checks its sum only at the very end
-    return members
+
+
+def pickled_dicts(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the members of a tar.gz whose last names are wanted, with those names. Their keys become text."""
+    for name, content in tar_members(path, lambda name: wanted(PurePosixPath(name).name)):
+        with reporting_damage(path):
+            entries = {as_text(key): value for key, value in dict(load_pickle(io.BytesIO(content), name)).items()}
+        yield PurePosixPath(name).name, entries
 
 
 def as_text(name: str | bytes) -> str:

@@ -59,3 +59,26 @@ def _neighbours(old: int, new: int) -> tuple[Array, Array]:
     first = np.floor(centres)
     weights = np.rint(np.stack([1 - (centres - first), centres - first]) * _WEIGHT_ONE).astype(np.int32)
     return np.stack([first, first + 1]).astype(np.intp).clip(0, old - 1), weights
+
+
+def resized_bicubically(picture: Array, height: int, width: int) -> Array:
+    """Resize the first two axes of a picture as OpenCV's INTER_CUBIC does, with no antialiasing. Its type is kept."""
+    result = picture
+    for size in height, width:
+        places, weights = _four_neighbours(len(result), size, fixed_point=picture.dtype == np.uint8)
+        weights = weights.reshape(4, size, *[1] * (picture.ndim - 1))
+        result = np.ascontiguousarray((result[places] * weights).sum(0).swapaxes(0, 1))
+    if picture.dtype.kind in "iu":
+        result = np.rint(result).clip(np.iinfo(picture.dtype).min, np.iinfo(picture.dtype).max)
+    return result.astype(picture.dtype, copy=False)
+
+
+def _four_neighbours(old: int, new: int, fixed_point: bool) -> tuple[Array, Array]:
+    """The four old pixels around the centre of each new one, and their weights in Keys' kernel with a = -3/4."""
+    centres = ((np.arange(new) + 0.5) * (old / new) - 0.5).astype(np.float32)
+    places = np.floor(centres) + np.arange(-1, 3, dtype=np.float32)[:, None]
+    d = np.abs(places - centres)
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((3.75 - 0.75 * d) * d - 6) * d + 3)
+    if fixed_point:
+        weights = np.rint(weights * _WEIGHT_ONE) / _WEIGHT_ONE
+    return places.astype(np.intp).clip(0, old - 1), weights
