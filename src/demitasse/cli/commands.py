@@ -12,6 +12,7 @@ from demitasse.cli import predicting, starting, training
 from demitasse.cli.nets import BUILT_IN
 from demitasse.cli.run_folder import RunFolder
 from demitasse.cli.sources import DATA_SETS
+from demitasse.runner.enabling import launch
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -116,3 +117,17 @@ def predict(
     """
     _set_threads(threads)
     raise typer.Exit(predicting.predict(RunFolder(run.expanduser()), pictures, top))
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    script: Annotated[str, Argument(metavar="SCRIPT", help="A Python program for Caffe or PaddlePaddle.")],
+    arguments: Annotated[list[str] | None, Argument(metavar="[ARGS]...", help="These go to the script.")] = None,
+    py2: Annotated[bool, Option("--py2", help="Read the script and its own modules as Python 2.")] = False,
+    device: Annotated[str | None, Option(metavar="cpu", help="Send requests for a GPU to the CPU.")] = None,
+) -> None:
+    """Run an old program as it is.
+
+    For example: demitasse run --py2 train.py
+    """
+    launch(script, arguments or [], py2=py2, device=device)

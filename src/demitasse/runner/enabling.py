@@ -1,0 +1,60 @@
+"""Making a process, and those that it starts, fit for old programs."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from demitasse.backends import devices
+from demitasse.runner import aliases, old_names, tracebacks
+
+_STARTUP = str(Path(__file__).with_name("startup"))
+_PY2 = "_DEMITASSE_PY2"  # how a process tells those that it starts
+
+
+def enable(*, py2: bool = False, device: str | None = None) -> None:
+    """Do for this process what `demitasse run` does for a script. Call it at the top of a notebook.
+
+    With `py2`, the program's own modules are read as Python 2, and so are a notebook's later cells. `device="cpu"`
+    sends requests for a GPU to the CPU. All of it lasts until the process ends, and holds in the Python processes
+    that it starts.
+    """
+    _pass_on(py2, device)
+    _install()
+    if py2:
+        from demitasse.runner import python2  # its parser takes a while to load
+
+        python2.install()
+
+
+def launch(script: str, arguments: Sequence[str], *, py2: bool, device: str | None) -> NoReturn:
+    """Become `python SCRIPT ARGUMENTS`. Signals, exit status and the rest are then Python's own."""
+    os.environ.pop(_PY2, None)
+    _pass_on(py2, device)
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "--", script, *arguments])
+
+
+def inherit() -> None:
+    """What a new process does before its program begins."""
+    enable(py2=_PY2 in os.environ)
+
+
+def _pass_on(py2: bool, device: str | None) -> None:
+    if device is not None:
+        devices.choose(device)
+    if devices.cpu_stands_in():
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0"  # scripts count their devices by its commas
+    if py2:
+        os.environ[_PY2] = "1"
+    folders = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *(folder for folder in folders if folder != _STARTUP)])
+
+
+@functools.cache
+def _install() -> None:
+    aliases.install()
+    old_names.restore()
+    tracebacks.install(hints=lambda: _PY2 not in os.environ)
