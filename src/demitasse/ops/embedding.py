@@ -15,7 +15,7 @@ from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
 from demitasse.ops.checks import check_range
 from demitasse.ops.index import ScatterAdd, Take
-from demitasse.ops.ragged import Ragged
+from demitasse.ops.ragged import Ragged, require_ragged
 from demitasse.ops.shape import concatenate, expand_dims, zeros
 
 
@@ -64,6 +64,7 @@ def sparse_matmul(columns: Ragged, entries: TensorLike | None, weight: TensorLik
     `entries` has what those places hold, or is None for 1. A place listed twice counts twice. See `embedding` for
     `sparse`.
     """
+    require_ragged(columns, "sparse_matmul")
     weight, places = tensor(weight), columns.rows
     if weight.ndim != 2 or places.ndim != 1:
         problem = f"got columns of shape {places.shape} and a weight of {weight.shape}, but needs one axis and two"

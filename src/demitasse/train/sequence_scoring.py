@@ -75,5 +75,5 @@ def transcription_errors(wanted: Sequence[Array], found: Sequence[Array]) -> Arr
     totals = np.zeros(6)
     for a, b in zip(wanted, found, strict=True):
         shares = np.divide(edits(a, b), max(len(a), len(b), 1))
-        totals += [shares.sum(), *shares, shares.any(), 1]
+        totals += np.array([shares.sum(), *shares, shares.any(), 1])
     return totals

@@ -118,6 +118,12 @@ class Updater:
             ignores = f"{type(optimizer).__name__} ignores the %s of {{}}, as it did in PaddlePaddle"
             warn(ignores % "l2_rate", [spec.name for spec in specs if spec.decay_rate and not spec.decay_rate_l1])
             warn(ignores % "momentum", [spec.name for spec in specs if spec.momentum])
+        shared = {"l2_rate": 0 if optimizer._has_own_step else optimizer._decay, "momentum": optimizer._momentum}
+        for option, value in shared.items():
+            warn(
+                f"{option}=0 counts as not set, as it did in PaddlePaddle, so the optimizer's {value:g} applies to {{}}",
+                [spec.name for spec in specs if value and option in spec.given_as_zero],
+            )
         warn(
             "each step visits all of {} in spite of sparse_update: only Momentum(momentum=0) and AdaGrad, with no "
             "regularization and no ModelAverage, leave the unused rows alone",
