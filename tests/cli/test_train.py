@@ -229,7 +229,7 @@ def test_help_and_version_load_nothing_heavy():
     def output(flag):
         command = [sys.executable, "-X", "importtime", "-m", "demitasse", flag]
         result = subprocess.run(command, capture_output=True, text=True, check=True)
-        assert not re.search(r"\| +(matplotlib|tensorboardX|PIL|pooch)$", result.stderr, re.MULTILINE)
+        assert not re.search(r"\| +(matplotlib|tensorboardX|PIL|requests|scipy)$", result.stderr, re.MULTILINE)
         return result.stdout
 
     assert output("--version") == f"demitasse {demitasse.__version__}\n"

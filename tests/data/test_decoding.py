@@ -88,5 +88,5 @@ def test_a_missing_picture_is_named(tmp_path):
 
 
 def test_slow_libraries_are_imported_late():
-    program = "import sys, demitasse.data; print({'PIL', 'pooch', 'platformdirs'} & set(sys.modules))"
+    program = "import sys, demitasse.data; print({'PIL', 'requests', 'platformdirs'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
