@@ -10,7 +10,7 @@ import sequence_oracles
 
 from demitasse import Ragged, ops
 from demitasse.ops import elementwise
-from demitasse.ops.embedding import MergeRows
+from demitasse.ops.embedding import FirstPlaces
 from demitasse.ops.fused import ChannelSum
 from demitasse.ops.patches import patches
 from demitasse.ops.recurrent import lstm_cell, scan
@@ -159,8 +159,7 @@ case("embedding", lambda table, ids, sparse: table[ids], real(5, 2, 3), whole(N,
 case("sparse_matmul", lambda columns, entries, w: (np.eye(3)[[0, 0, 2, 2, 2]].T * entries) @ w[columns],
      whole(5, below=4), real(5), real(4, 2),
      call=lambda columns, *rest: ops.sparse_matmul(Ragged(columns, [[0, 2, 2, 5]]), *rest, sparse=True))  # fmt: skip
-case("merge_rows", lambda x: np.stack([x[0] + x[2], x[1], 0 * x[2]]), real(3, 2), orders=0,
-     call=lambda x: MergeRows()(x, [4, 1, 4]))  # fmt: skip
+case("first_places", lambda ids: np.array([list(ids).index(i) for i in ids]), whole(9, below=4), call=FirstPlaces())
 case("scatter_add", oracle.scatter_add, X, whole(N, 3, below=4), rows=5)
 case("one_hot", lambda labels, depth: np.eye(depth)[labels], whole(N, 3, below=4), depth=4)
 case("argsort", partial(np.argsort, kind="stable"), INTEGERS[0], axis=1)

@@ -31,15 +31,15 @@ class TakeSparsely(Take):
 
 
 @dataclass(frozen=True)
-class MergeRows(Op):
-    """Where an index repeats, its first row becomes the sum of its rows, and the others 0. So the shape is known."""
+class FirstPlaces(Op):
+    """For each index, the first place at which it stands."""
 
-    def shape(self, x: Spec, indices: Spec) -> Spec:
-        return x
+    def shape(self, indices: Spec) -> Spec:
+        return Spec(indices.shape, int64)
 
-    def reference(self, xp: Any, x: Array, indices: Array) -> Array:
+    def reference(self, xp: Any, indices: Array) -> Array:
         _, firsts, groups = xp.unique(indices, return_index=True, return_inverse=True)
-        return ScatterAdd(len(x)).reference(xp, x, firsts[groups])
+        return firsts[groups]
 
 
 def embedding(table: TensorLike, ids: TensorLike, *, sparse: bool = False) -> Tensor:
@@ -78,6 +78,12 @@ def sparse_matmul(columns: Ragged, entries: TensorLike | None, weight: TensorLik
         terms = terms * expand_dims(entries, 1)
     lengths = columns.lengths
     return ScatterAdd(len(lengths))(terms, np.repeat(np.arange(len(lengths)), lengths))
+
+
+def merged(gradient: RowGradient) -> RowGradient:
+    """Where an index repeats, its first row becomes the sum of its rows, and the others 0. So no shape changes."""
+    indices, values, _ = gradient
+    return gradient._replace(values=ScatterAdd(indices.size)(values, FirstPlaces()(indices)))
 
 
 def padded(gradient: RowGradient, count: int) -> RowGradient:

@@ -18,7 +18,7 @@ from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.core.trace import feed
 from demitasse.core.variable import Variable, slot_for
 from demitasse.core.watched import Watched
-from demitasse.ops.embedding import MergeRows
+from demitasse.ops.embedding import merged
 from demitasse.ops.index import Take
 from demitasse.ops.random import Increment
 from demitasse.ops.rules import require_list
@@ -76,9 +76,7 @@ class Optimizer(Watched, Explained):
     def _gradient_for(self, w: Variable, given: TensorLike) -> Gradient:
         if not isinstance(given, RowGradient):
             return tensor(given, w.dtype)
-        if not self._rests(w):
-            return whole(given)
-        return given._replace(values=MergeRows()(given.values, given.indices))
+        return merged(given) if self._rests(w) else whole(given)
 
     def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
         """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""

@@ -121,7 +121,7 @@ class Updater:
         shared = {"l2_rate": 0 if optimizer._has_own_step else optimizer._decay, "momentum": optimizer._momentum}
         for option, value in shared.items():
             warn(
-                f"{option}=0 counts as not set, as it did in PaddlePaddle, so the optimizer's {value:g} applies to {{}}",
+                f"{option}=0 counts as not set, as in PaddlePaddle, so the optimizer's {value:g} applies to {{}}",
                 [spec.name for spec in specs if value and option in spec.given_as_zero],
             )
         warn(
