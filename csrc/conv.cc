@@ -7,8 +7,6 @@
 namespace demitasse {
 namespace {
 
-constexpr Index kLeastProducts = 1 << 19;  // multiplications that are worth a task
-
 // Lays weights of any strides out as [group][panel][tap][depth][16], with zeros in the last panel's spare columns.
 struct Pack : Kernel {
   Index groups, columns, taps, depth;
@@ -25,25 +23,6 @@ struct Pack : Kernel {
     packed = arguments.buffer<float>("packed", product({groups, round_up(columns, kPanel), taps, depth}));
   }
 
-  HOT void pack(const float* from, Index width, float* to) const {
-    const Index across = strides[1], down = strides[3];
-    Index k = 0;
-    if (across == 1) {
-      for (; k < depth; ++k)
-        for (int v = 0; v < kPanel; v += kLanes) store(to + k * kPanel + v, load(from + k * down + v, width - v));
-    } else if (down == 1) {
-      for (; k + kLanes <= depth; k += kLanes)
-        for (int v = 0; v < kPanel; v += kLanes) {
-          Vec square[kLanes];
-          UNROLL for (int n = 0; n < kLanes; ++n) square[n] = v + n < width ? load(from + (v + n) * across + k) : Vec{};
-          transpose(square);
-          UNROLL for (int n = 0; n < kLanes; ++n) store(to + (k + n) * kPanel + v, square[n]);
-        }
-    }
-    for (; k < depth; ++k)
-      for (Index n = 0; n < kPanel; ++n) to[k * kPanel + n] = n < width ? from[n * across + k * down] : 0;
-  }
-
   bool run(const Run& run) const override {
     const Index panels = divide_up(columns, kPanel), size = taps * depth * kPanel;
     const Split split(groups * panels, groups * panels * size / kLeastTask);
@@ -51,8 +30,8 @@ struct Pack : Kernel {
       for (Index i = split.begin(part); i < split.end(part); ++i) {
         const Index column = i % panels * kPanel;
         for (Index tap = 0; tap < taps; ++tap)
-          pack(run[weights] + i / panels * strides[0] + column * strides[1] + tap * strides[2], columns - column,
-               run[packed] + i * size + tap * depth * kPanel);
+          pack_panel(run[weights] + i / panels * strides[0] + column * strides[1] + tap * strides[2], strides[1],
+                     strides[3], columns - column, depth, run[packed] + i * size + tap * depth * kPanel);
       }
     });
     return true;

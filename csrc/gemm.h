@@ -9,8 +9,15 @@
 
 namespace demitasse {
 
+constexpr Index kLeastProducts = 1 << 19;  // multiplications that are worth a task
+
 struct Step {
   std::int32_t a, b;
+};
+
+// A row of a plain matrix product.
+struct Line {
+  Index from, to;
 };
 
 // The register tile: its sums, one row of b and a broadcast must all fit. The last tile of a row may be narrower or
@@ -21,6 +28,25 @@ constexpr int gemm_rows(int vecs) { return std::min(8, kRegisters * 3 / 4 / vecs
 // How many tiles lie side by side across these columns.
 constexpr Index tiles_across(Index columns) {
   return std::max<Index>(1, divide_up(columns - (kMostGemmVecs - kGemmVecs) * kLanes, kGemmColumns));
+}
+
+// Lays up to 16 columns of a matrix of any strides out as [depth][16], with zeros in the spare ones.
+HOT inline void pack_panel(const float* from, Index across, Index down, Index width, Index depth, float* to) {
+  Index k = 0;
+  if (across == 1) {
+    for (; k < depth; ++k)
+      for (int v = 0; v < kPanel; v += kLanes) store(to + k * kPanel + v, load(from + k * down + v, width - v));
+  } else if (down == 1) {
+    for (; k + kLanes <= depth; k += kLanes)
+      for (int v = 0; v < kPanel; v += kLanes) {
+        Vec square[kLanes];
+        UNROLL for (int n = 0; n < kLanes; ++n) square[n] = v + n < width ? load(from + (v + n) * across + k) : Vec{};
+        transpose(square);
+        UNROLL for (int n = 0; n < kLanes; ++n) store(to + (k + n) * kPanel + v, square[n]);
+      }
+  }
+  for (; k < depth; ++k)
+    for (Index n = 0; n < kPanel; ++n) to[k * kPanel + n] = n < width ? from[n * across + k * down] : 0;
 }
 
 struct Product {
@@ -85,5 +111,7 @@ void multiply(Product p, const Row* rows, Index count) {
     p.b += kPanels * p.panel_stride, p.c += kPanels * p.column_stride, p.columns -= kGemmColumns;
   }
 }
+
+extern template void multiply(Product, const Line*, Index);  // in matmul.cc
 
 }  // namespace demitasse

@@ -64,7 +64,6 @@ inline Vec sign(Vec x) { return x > 0 ? splat(1) : x < 0 ? splat(-1) : x; }
 FROM_STD(sqrt)
 FROM_STD(log)
 FROM_STD(log1p)
-FROM_STD(tanh)
 FROM_STD(sin)
 FROM_STD(cos)
 FROM_STD(floor)
@@ -72,6 +71,16 @@ FROM_STD(ceil)
 #undef FROM_STD
 inline Vec softplus(Vec x) { return (0 > x ? Vec{} : x) + log1p(exp(-abs(x))); }
 inline Vec sigmoid(Vec x) { return 1 / (1 + exp(-x)); }
+// 1 - 2 / (e^2x + 1) cancels near 0, so the series to x^15 serves there: within 4 units in the last place.
+inline Vec tanh(Vec x) {
+  const Vec size = abs(x), square = x * x;
+  Vec series = splat(-929569.f / 638512875.f);
+  UNROLL for (float term : {21844.f / 6081075, -1382.f / 155925, 62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3}) {
+    series = series * square + term;
+  }
+  const Vec result = size < 0.5f ? size + size * square * series : 1 - 2 / (exp(2 * size) + 1);
+  return (Vec)((Bits)result | ((Bits)x & 0x80000000u));
+}
 inline Vec relu(Vec x) { return 0 > x ? Vec{} : x; }
 inline Vec gate(Vec x, Vec value) { return x > 0 ? value : Vec{}; }
 inline Vec add(Vec a, Vec b) { return a + b; }

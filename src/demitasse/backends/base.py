@@ -40,6 +40,10 @@ class Backend:
         """Choose algorithms, by rewriting nodes. The `steady` values are the same from call to call."""
         return nodes
 
+    def prepare_alone(self, node: Node) -> list[Node]:
+        """Likewise, for a node that runs eagerly."""
+        return self.prepare([node], set())
+
     def kernel_for(self, node: Node) -> Kernel | None:
         return None
 

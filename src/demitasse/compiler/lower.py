@@ -33,14 +33,14 @@ def lower(graph: Graph, backend: Backend, layouts: list[Strides], first_variable
         builder.add_input(value, strides, free=number >= first_variable)
     for step in steps:
         builder.emit(step)
-    outputs = [_handed_out(builder, builder.place(y)) for y in graph.outputs]
+    outputs = [handed_out(builder, builder.place(y)) for y in graph.outputs]
     _assign(builder, [(builder.place(old), builder.place(new)) for old, new in graph.updates.items()])
     slots = [builder.constants.get(slot) for slot in range(builder.slots)]
     launches = backend.gather(builder.launches)
     return Lowered(launches, slots, list(map(builder.place, graph.inputs)), outputs, plan_memory(launches))
 
 
-def _handed_out(builder: Builder, placed: Placed) -> Placed:
+def handed_out(builder: Builder, placed: Placed) -> Placed:
     """A result gets memory of its own at each call, so that no later call overwrites it."""
     if placed.buffer.slot or not placed.fills_buffer:
         placed = builder.copied(placed, layout.dense(placed.shape))

@@ -25,6 +25,13 @@ class Role(Enum):
     ANCHOR = auto()
 
 
+def needs_broadcast(x: Value, shape: Shape) -> bool:
+    """A region broadcasts numbers and channels by itself. Anything else is broadcast before it."""
+    sizes = (1,) * (len(shape) - len(x.shape)) + x.shape
+    built_in = x.spec.size == 1 or (len(shape) > 1 and sizes[1] == x.spec.size)
+    return not (x.shape == shape or x.dtype == int64 or (built_in and x.dtype != bool_))
+
+
 class Schedule:
     def __init__(self, graph: Graph, backend: Backend) -> None:
         self.nodes: list[Node] = []
@@ -52,11 +59,8 @@ class Schedule:
             self.users[x].append(node)
 
     def _operand(self, x: Value, node: Node) -> Value:
-        """A region broadcasts numbers and channels by itself. Anything else is broadcast before it."""
         shape = node.outputs[0].shape
-        sizes = (1,) * (len(shape) - len(x.shape)) + x.shape
-        built_in = x.spec.size == 1 or (len(shape) > 1 and sizes[1] == x.spec.size)
-        if x.shape == shape or x.dtype == int64 or (built_in and x.dtype != bool_):
+        if not needs_broadcast(x, shape):
             return x
         spread = Value(Spec(shape, x.dtype))
         self._add(Node(BroadcastTo(shape), (x,), (spread,), node.layer), Role.LIGHT)

@@ -28,7 +28,7 @@ def simplify(graph: Graph) -> Graph:
         return same.get(x, x)
 
     for node in graph.nodes:
-        node = _contracted(replace(node, inputs=tuple(map(canonical, node.inputs))), producers)
+        node = contracted(replace(node, inputs=tuple(map(canonical, node.inputs))), producers)
         if isinstance(node.op, Identity | Reshape) and node.inputs[0].shape == node.outputs[0].shape:
             same[node.outputs[0]] = node.inputs[0]
             continue
@@ -41,7 +41,7 @@ def simplify(graph: Graph) -> Graph:
     return Graph(graph.inputs, needed_nodes(list(seen.values()), [*outputs, *updates.values()]), outputs, updates)
 
 
-def _contracted(node: Node, producers: dict[Value, Node]) -> Node:
+def contracted(node: Node, producers: dict[Value, Node]) -> Node:
     def factors(x: Value) -> tuple[Value, ...]:
         return producers[x].inputs if x in producers and producers[x].op is TABLE["multiply"] else ()
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from demitasse.backends.base import Backend, Kernel, Segment
 from demitasse.backends.builder import Builder
-from demitasse.backends.cpu import algorithms, copies, formulas, pooling, reductions  # noqa: F401 (they fill the table)
+from demitasse.backends.cpu import (  # noqa: F401 (they fill the table)
+    algorithms,
+    copies,
+    formulas,
+    pooling,
+    reductions,
+    sequences,
+)
 from demitasse.backends.cpu.gathering import gathered
 from demitasse.backends.cpu.table import TABLE, has_elements
 from demitasse.backends.placement import Placed
@@ -14,6 +21,7 @@ from demitasse.backends.steps import Launch, Step
 from demitasse.core.context import located
 from demitasse.core.errors import ShapeError
 from demitasse.core.graph import Node, Value
+from demitasse.ops.products import Matmul
 
 
 def supported_builds() -> list[str]:
@@ -27,6 +35,10 @@ class CpuBackend(Backend):
 
     def prepare(self, nodes: list[Node], steady: set[Value]) -> list[Node]:
         return algorithms.choose(nodes, steady)
+
+    def prepare_alone(self, node: Node) -> list[Node]:
+        """A lone product has no use for packed weights or for formulas, so it takes the plain kernel."""
+        return [node] if isinstance(node.op, Matmul) else super().prepare_alone(node)
 
     def kernel_for(self, node: Node) -> Kernel | None:
         entries = TABLE.get(type(node.op), ())

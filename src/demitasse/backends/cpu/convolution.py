@@ -6,7 +6,7 @@ from typing import Any
 
 from demitasse.backends.builder import Builder
 from demitasse.backends.cpu.formulas import NO_SINK, output_and_sink, source
-from demitasse.backends.cpu.table import kernel
+from demitasse.backends.cpu.table import is_float32, kernel
 from demitasse.backends.cpu.windows import describe, describe_pass, is_planar
 from demitasse.backends.steps import Step
 from demitasse.core import layout
@@ -15,6 +15,7 @@ from demitasse.core.layout import Strides
 from demitasse.core.op import Op
 from demitasse.core.spec import Shape
 from demitasse.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
+from demitasse.ops.products import Matmul
 from demitasse.ops.window import Window
 
 PANEL = 16
@@ -100,6 +101,13 @@ def _direct(builder: Builder, node: Node, step: Step) -> None:
         source=source(builder, step, 0),
         **output_and_sink(builder, step),
     )
+
+
+@kernel(Matmul, when=lambda node: is_float32(node) and len(node.outputs[0].shape) == 2)
+def _matmul(builder: Builder, node: Node, step: Step) -> None:
+    (a, b), (y,) = map(builder.place, node.inputs), node.outputs
+    sizes = {"rows": a.shape[0], "depth": a.shape[1], "columns": b.shape[1]}
+    builder.launch("matmul", **sizes, strides=a.strides + b.strides, a=a, b=b, output=builder.output(y))
 
 
 def is_depthwise(node: Node) -> bool:

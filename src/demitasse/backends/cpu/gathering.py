@@ -15,6 +15,8 @@ def gathered(launches: list[Launch]) -> Iterator[Launch]:
 
 def _waves(maps: list[Launch]) -> list[list[Launch]]:
     """Each map goes into the first wave after all that write what it touches, or touch what it writes."""
+    if len(maps) == 1:
+        return [maps]
     waves: list[list[Launch]] = []
     touched: dict[Buffer | int, int] = {}  # the number of waves up to the last that does
     written: dict[Buffer | int, int] = {}

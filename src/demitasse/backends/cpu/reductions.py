@@ -10,6 +10,7 @@ from demitasse.core import layout
 from demitasse.core.graph import Node, Value
 from demitasse.core.spec import float32, int64
 from demitasse.ops.checks import CheckFinite, CheckRange
+from demitasse.ops.index import ScatterAdd
 from demitasse.ops.loss import Softmax, SoftmaxLoss, SoftmaxLossGradient
 from demitasse.ops.reduce import Reduce
 
@@ -37,6 +38,16 @@ def _sum(builder: Builder, node: Node, step: Step) -> None:
     strides = layout.dense(y.shape, [axis - sum(other < axis for other in summed) for axis in kept])
     sizes = {"outer": outer, "count": count, "inner": inner}
     builder.launch("sum", **sizes, mean=node.op.kind == "mean", input=placed, output=builder.output(y, strides))
+
+
+@kernel(ScatterAdd)
+def _scatter_add(builder: Builder, node: Node, step: Step) -> None:
+    (x, indices), (y,) = map(builder.rows, node.inputs), node.outputs
+    if indices.dtype != int64:
+        narrow, indices = indices, Placed.new(indices.shape, int64, indices.strides)
+        builder.copy(narrow, indices)
+    sizes = {"count": math.prod(indices.shape), "rows": y.shape[0], "width": math.prod(y.shape[1:])}
+    builder.launch("scatter_add", **sizes, input=x, indices=indices, output=builder.output(y))
 
 
 @kernel(Softmax, SoftmaxLoss, SoftmaxLossGradient)
