@@ -8,13 +8,14 @@ import typer
 from typer import Argument, Option
 
 import demitasse
-from demitasse.cli import predicting, starting, training
+from demitasse.cli import data_sets, predicting, starting, training
 from demitasse.cli.nets import BUILT_IN
 from demitasse.cli.run_folder import RunFolder
 from demitasse.cli.sources import DATA_SETS
 from demitasse.runner.enabling import launch
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(data_sets.app, name="data")
 
 
 def _show_version(wanted: bool) -> None:
