@@ -1,7 +1,7 @@
 """The training step that every front end shares: accumulate, reduce, apply."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,17 @@ def check_gradients(gradients: Mapping[Variable, Gradient], layers: Mapping[Vari
     for w, g in gradients.items():
         with changed(layer=layers[w]):
             ops.check_finite(numbers_of(g), "a gradient")
+
+
+def gradients_of(loss: Tensor, among: Collection[Variable] | None = None) -> dict[Variable, Gradient]:
+    """A recorded loss's gradient for each trainable Variable that has one. Raise if anything is not finite."""
+    ops.check_finite(loss, "the loss")
+    layers = trainable_variables(loss)
+    wanted = list(layers) if among is None else [w for w in among if w in layers]
+    found = zip(wanted, pull_back_rows([loss], [np.ones(loss.shape)], wanted), strict=True)
+    gradients = {w: g for w, g in found if g is not None}
+    check_gradients(gradients, layers)
+    return gradients
 
 
 def apply_gradients(
@@ -113,13 +124,9 @@ class Step:
         if not isinstance(loss, Tensor) or loss.size != 1:
             found = f"the shape {loss.shape}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
             raise ShapeError(f"the loss has {found}, but needs to be a tensor of one number")
-        ops.check_finite(loss, "the loss")
-        layers = trainable_variables(loss)
-        found_gradients = zip(layers, pull_back_rows([loss], [np.ones(loss.shape)], list(layers)), strict=True)
-        gradients = {w: g for w, g in found_gradients if g is not None}
+        gradients = gradients_of(loss)
         if not gradients:
             raise ArgumentError("the loss has no gradient for any trainable parameter, so nothing would be learnt")
-        check_gradients(gradients, layers)
         return result, gradients
 
     def _run_whole(self, *batch: Any) -> Any:

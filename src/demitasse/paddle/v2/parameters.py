@@ -25,7 +25,7 @@ __getattr__ = refusing(__name__, __all__)
 def create(layers: Any) -> "Parameters":
     """Return the parameters that a layer, or a list of layers, depends on, with their initial values."""
     parameters = Parameters()
-    for spec in topology.Topology(layers).parameter_specs().values():
+    for spec in topology.Topology(layers)._parameter_specs().values():
         parameters._add(spec, _initial_values(spec, graph.next_seed()))
     return parameters
 
