@@ -12,7 +12,7 @@ from demitasse.data import downloads
 from demitasse.data.blocks import Array
 from demitasse.data.formats import reporting_damage, tar_members
 from demitasse.paddle.dataset._files import data_file
-from demitasse.paddle.dataset.image import load_image_bytes, simple_transform
+from demitasse.paddle.dataset.image import _Content, load_image_bytes, simple_transform
 from demitasse.paddle.reader import map_readers, xmap_readers
 from demitasse.paddle.reader.protocol import Reader, Samples
 from demitasse.paddle.unsupported import refusing
@@ -90,7 +90,9 @@ def _reader(split: str, mapper: _Mapper, ahead: int, threaded: bool, cycle: bool
             absent = set(classes)
             for name, content in tar_members(archive, classes.__contains__):
                 absent.discard(name)
-                yield content, classes[name]
+                picture = _Content(content)
+                picture.origin = f"{name} in {archive}"
+                yield picture, classes[name]
             if absent:
                 lack = f"lacks {len(absent)} of the {len(classes)} pictures in {split}, such as {min(absent)}"
                 with reporting_damage(archive):

@@ -31,6 +31,12 @@ __all__ = [
 __getattr__ = refusing(__name__, __all__)
 
 
+class _Content(bytes):
+    """The bytes of a picture file, which know where they came from, for errors."""
+
+    origin: str
+
+
 def load_image(file: str | os.PathLike[str], is_color: bool = True) -> Array:
     """Read a picture file as uint8."""
     origin = f"the picture {os.fsdecode(file)}"
@@ -41,7 +47,8 @@ def load_image_bytes(bytes: bytes, is_color: bool = True) -> Array:
     """Decode the content of a picture file, as uint8."""
     if isinstance(bytes, str):
         raise DTypeError("load_image_bytes got text, but needs bytes: open the file with 'rb', or use load_image")
-    return _decoded(memoryview(bytes).tobytes(), is_color, "the bytes given to load_image_bytes")
+    origin = bytes.origin if isinstance(bytes, _Content) else "the bytes given to load_image_bytes"
+    return _decoded(memoryview(bytes).tobytes(), is_color, origin)
 
 
 def resize_short(im: Array, size: int) -> Array:
@@ -91,7 +98,8 @@ def simple_transform(
     if mean is not None:
         mean = np.asarray(mean, np.float32)
         try:
-            result -= mean[:, None, None] if mean.ndim == 1 and result.ndim == 3 else mean
+            planes = result if result.ndim == 3 else result[None]
+            planes -= mean[:, None, None] if mean.ndim == 1 else mean
         except ValueError:
             needed = f"a value for each channel, or the result's shape {result.shape}"
             raise ShapeError(f"simple_transform's mean has the shape {mean.shape}, but needs {needed}") from None

@@ -3,6 +3,7 @@
 A sample is the list [user id, gender, age index, job, film id, [genre ids], [title word ids], [stars * 2 - 5]].
 """
 
+import math
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -197,6 +198,8 @@ def _read_ratings(path: Path) -> Array:
             raise ValueError(f"users.dat has no user {user}")
         if int(movie) not in tables.movies:
             raise ValueError(f"movies.dat has no movie {movie}")
+        if not math.isfinite(float(stars)):
+            raise ValueError("its stars need to be a number")
         return int(user), int(movie), float(stars)
 
     return np.fromiter(_records(path, "ratings.dat", rating), "i8,i8,f8")

@@ -13,6 +13,7 @@ from demitasse.paddle.reader.decorator import (
     shuffle,
     xmap_readers,
 )
+from demitasse.paddle.reader.processes import multiprocess_reader
 from demitasse.paddle.reader.protocol import one_pass as one_pass
 from demitasse.paddle.reader.protocol import require_reader as require_reader
 from demitasse.paddle.unsupported import refusing
@@ -28,6 +29,7 @@ __all__ = [
     "decorator",
     "firstn",
     "map_readers",
+    "multiprocess_reader",
     "shuffle",
     "xmap_readers",
 ]
