@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from demitasse.backends import devices
 from demitasse.runner import aliases, old_names, tracebacks
+from demitasse.runner.python2 import loading, notebooks
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 _PY2 = "_DEMITASSE_PY2"  # how a process tells those that it starts
@@ -24,9 +25,8 @@ def enable(*, py2: bool = False, device: str | None = None) -> None:
     _pass_on(py2, device)
     _install()
     if py2:
-        from demitasse.runner import python2  # its parser takes a while to load
-
-        python2.install()
+        loading.install()
+        notebooks.translate_cells()
 
 
 def launch(script: str, arguments: Sequence[str], *, py2: bool, device: str | None) -> NoReturn:
@@ -39,7 +39,11 @@ def launch(script: str, arguments: Sequence[str], *, py2: bool, device: str | No
 
 def inherit() -> None:
     """What a new process does before its program begins."""
-    enable(py2=_PY2 in os.environ)
+    enable(py2=reads_python_2())
+
+
+def reads_python_2() -> bool:
+    return _PY2 in os.environ
 
 
 def _pass_on(py2: bool, device: str | None) -> None:
@@ -57,4 +61,4 @@ def _pass_on(py2: bool, device: str | None) -> None:
 def _install() -> None:
     aliases.install()
     old_names.restore()
-    tracebacks.install(hints=lambda: _PY2 not in os.environ)
+    tracebacks.install(reads_python_2)

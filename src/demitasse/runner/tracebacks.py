@@ -5,16 +5,20 @@ import sys
 from collections.abc import Callable
 from types import TracebackType
 
+from demitasse.runner.python2.hints import suggests_python_2
+
 _FOLDER = os.path.dirname(__file__) + os.sep
 _MACHINERY = "runpy", "importlib._bootstrap", "importlib._bootstrap_external"
 
 
-def install(hints: Callable[[], bool]) -> None:
+def install(reads_python_2: Callable[[], bool]) -> None:
     show = sys.excepthook
 
     def show_plainly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         _tidy(error, set())
         show(kind, error, error.__traceback__)
+        if not reads_python_2() and suggests_python_2(error):
+            print("hint: this looks like Python 2; try `demitasse run --py2`", file=sys.stderr)
 
     sys.excepthook = show_plainly
 

@@ -18,7 +18,7 @@ class _Action(NamedTuple):
     takes: tuple[str, ...] = ()
 
 
-_OF_NETS = "gpu", "level", "stage", "layers"
+_OF_NETS = "gpu", "level", "stage", "layers", "py2"
 _ACTIONS = {
     "train": _Action(
         training.train,
@@ -48,6 +48,7 @@ def _parser() -> Parser:
     parser.flag("level", 0, "the net's level, for its include and exclude rules")
     parser.flag("stage", "", "the net's stages, with commas between them")
     parser.flag("layers", "", "Python files or modules that register layer types, with commas between them")
+    parser.flag("py2", False, "read the layers' Python files as Python 2")
     parser.flag("gpu", "", "the numbers of the GPUs to use, with commas between them, or `all`")
     parser.flag("sigint_effect", "stop", "train: what Ctrl-C does: stop, snapshot or none")
     parser.flag("sighup_effect", "snapshot", "train: what SIGHUP does")
@@ -66,7 +67,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.print_help()
     else:
         action = _checked_action(flags, parser.flags_set(flags))
-        with user_modules.loaded(flags.layers):
+        with user_modules.loaded(flags.layers, flags.py2):
             action.run(flags)
 
 

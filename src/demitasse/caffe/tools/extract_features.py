@@ -30,11 +30,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("mode", metavar="CPU|GPU", nargs="?", default="CPU", help="default: CPU")
     parser.add_argument("device", metavar="DEVICE", nargs="?", default="0", help="the GPU's number")
     parser.flag("layers", "", "Python files or modules that register layer types, with commas between them")
+    parser.flag("py2", False, "read the layers' Python files as Python 2")
     flags = parser.parse_args(argv)
     _check(flags)
     # Caffe's usage text says `[DEVICE_ID=0]`, and people type that.
     devices.choose(flags.device.removeprefix("DEVICE_ID=") if flags.mode.upper() == "GPU" else "")
-    with user_modules.loaded(flags.layers):
+    with user_modules.loaded(flags.layers, flags.py2):
         net = Net(flags.model, caffe_pb2.TEST, weights=flags.weights)
         for name in flags.blobs:
             if name not in net.blobs:

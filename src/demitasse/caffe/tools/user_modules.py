@@ -9,14 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from demitasse.caffe import log
 from demitasse.caffe.errors import NoSuchFileError
 from demitasse.caffe.tools.flags import listed
 from demitasse.core.errors import DemitasseError
+from demitasse.runner import enabling
+from demitasse.runner.python2 import hints, loading
 
 
 @contextmanager
-def loaded(layers_flag: str) -> Iterator[None]:
+def loaded(layers_flag: str, py2: bool = False) -> Iterator[None]:
     """Run the flag's files and modules. Within the block, imports also search the working directory."""
+    if py2:
+        enabling.enable(py2=True)
     before = list(sys.path)
     _get_ahead_of_old_pycaffe()
     sys.path.append(os.getcwd())  # last, so that no file there hides a library that we import late
@@ -30,6 +35,10 @@ def loaded(layers_flag: str) -> Iterator[None]:
             except DemitasseError as error:
                 raise type(error)(f"-layers {name}: {error}") from error
         yield
+    except Exception as error:
+        if not enabling.reads_python_2() and hints.suggests_python_2(error):
+            log.warning("a layer's code looks like Python 2; try the flag -py2")
+        raise
     finally:
         sys.path[:] = before
 
@@ -64,7 +73,7 @@ def _run_file(path: Path) -> None:
     found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() and path.stem not in sys.modules else None
     # Under its own name if that is free, so that a Python layer or another file that imports it gets this very module.
     name = path.stem if found and found.origin == str(path) else f"caffe_layers_{path.stem}"
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    loader = (loading.Loader if enabling.reads_python_2() else importlib.machinery.SourceFileLoader)(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
