@@ -4,7 +4,6 @@ from demitasse.paddle.dataset import conll05
 from demitasse.paddle.reader.protocol import Reader
 from demitasse.paddle.v2.dataset._edition import make_edition_of
 
-__all__ = conll05.__all__
 make_edition_of(conll05, __name__)
 
 

@@ -7,7 +7,6 @@ from demitasse.paddle.dataset import imdb
 from demitasse.paddle.reader.protocol import Reader
 from demitasse.paddle.v2.dataset._edition import make_edition_of
 
-__all__ = imdb.__all__
 make_edition_of(imdb, __name__)
 
 

@@ -8,7 +8,6 @@ from demitasse.paddle.dataset import movielens
 from demitasse.paddle.reader.protocol import Reader
 from demitasse.paddle.v2.dataset._edition import make_edition_of
 
-__all__ = movielens.__all__
 make_edition_of(movielens, __name__)
 
 
