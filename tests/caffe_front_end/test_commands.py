@@ -180,7 +180,7 @@ def test_usage_and_version(capsys):
 
 def test_an_error_in_the_solver_names_its_file(run):
     write("solver.prototxt", SOLVER + "iter_size: 0")
-    assert "E solver.prototxt: got `iter_size: 0`" in run(TRAIN, 1)
+    assert "E solver.prototxt:2: got `iter_size: 0`" in run(TRAIN, 1)
 
 
 def test_train_resume_and_fine_tune(run):

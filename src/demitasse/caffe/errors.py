@@ -14,6 +14,14 @@ class DefinitionError(DataError, RuntimeError):
     """The description of a net or a solver has a mistake."""
 
 
+class SettingError(DefinitionError):
+    """A solver's field has a mistake. Whoever knows the file can add the field's line."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class NoSuchFileError(MissingFileError, RuntimeError):
     """A net, solver or weights file is not there."""
 

@@ -31,10 +31,17 @@ class Execution:
             if weight
         ]
 
-    def span(self, first: int, last: int) -> range:
-        if first < 0 or last >= len(self._nodes):
-            raise UsageError(f"got the layers {first} and {last}, but the net has 0 to {len(self._nodes) - 1}")
-        return range(first, last + 1)
+    def span(self, first: int, last: int, may_be_empty: bool = False) -> range:
+        try:
+            layers, count = range(first, last + 1), len(self._nodes)
+        except TypeError:
+            raise UsageError(f"got the layers {first!r} and {last!r}, but needs their indices") from None
+        is_idle = count and not (layers or may_be_empty)
+        if is_idle and last >= 0 and first < count:
+            raise UsageError(f"layer {first} comes after {last}, so no layer would run: exchange `start` and `end`")
+        if first < 0 or last >= count or is_idle:
+            raise UsageError(f"got the layers {first} and {last}, but the net has 0 to {count - 1}")
+        return layers
 
     def forward(self, layers: range) -> float:
         """Return the layers' weighted loss."""

@@ -4,6 +4,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from demitasse.caffe.layer import Layer
 from demitasse.caffe.net_core import NetCore, Path
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.spec import Array
+
+_USUAL_CALL = "`Net(path, caffe.TEST, weights=...)`"
 
 
 class Net(NetCore):
@@ -28,12 +31,18 @@ class Net(NetCore):
         self,
         network_file: Any,
         phase: Any = None,
-        level: int = 0,
+        level: int | None = None,
         stages: Iterable[str] | None = None,
         weights: Any = None,
     ) -> None:
         if isinstance(phase, Path):
-            weights, phase, level = phase, level, 0
+            if level is None or weights is not None:
+                raise UsageError(f"got {phase!r} for the phase, but needs {_USUAL_CALL}")
+            weights, phase, level = phase, level, None
+        if not isinstance(level, Integral | None):
+            raise UsageError(
+                f"got {level!r} for the level, but needs a whole number; weights are given as in {_USUAL_CALL}"
+            )
         if phase not in (None, caffe_pb2.TRAIN, caffe_pb2.TEST):
             raise UsageError(f"got the phase {phase!r}, but needs caffe.TRAIN or caffe.TEST")
         if isinstance(stages, str):
@@ -41,8 +50,8 @@ class Net(NetCore):
         message = self._read(network_file)
         if phase is not None:
             message.state.phase = phase
-        if phase is not None or level:
-            message.state.level = level
+        if phase is not None or level is not None:
+            message.state.level = level or 0
         message.state.stage.extend(stages or ())
         self._build(message)
         if weights is not None:

@@ -100,7 +100,12 @@ class NetCore:
         """Go back from the last layer down to `end`."""
         self.backward_from_to(len(self.layers) - 1, end)
 
-    _forward, _backward = forward_from_to, backward_from_to
+    def _forward(self, start: int, end: int) -> float:
+        """As in pycaffe, the range may be empty."""
+        return self._execution.forward(self._execution.span(start, end, may_be_empty=True))
+
+    def _backward(self, start: int, end: int) -> None:
+        self._execution.backward(self._execution.span(end, start, may_be_empty=True))
 
     def forward_backward(self, inputs: Sequence[Any] | Mapping[str, Any] | None = None, /, **named: Any) -> float:
         """Go forward and back in one plan, and return the loss. Inputs are arrays or blobs, in order or by name."""
@@ -110,7 +115,10 @@ class NetCore:
         if inputs and not isinstance(inputs, Mapping):
             self._input_blobs(len(inputs))
             inputs = dict(zip(names, inputs, strict=True))
-        self._fill("data", names, {**(inputs or {}), **named})  # type: ignore[dict-item]
+        given = {**(inputs or {}), **named}  # type: ignore[dict-item]
+        if twice := [name for name in named if name in (inputs or ())]:
+            raise UsageError(f"got the input {twice[0]} twice")
+        self._fill("data", names, given)
         return self._execution.forward_backward()
 
     def reshape(self) -> None:
@@ -155,7 +163,7 @@ class NetCore:
 
     def to_proto(self, write_diff: bool = False) -> Any:
         """Return the layers and their weights as a NetParameter."""
-        return transfer.as_message(self._assembly, write_diff)
+        return transfer.as_message(self._assembly, write_diff, with_declared_fields=True)
 
     def to_hdf5(self, filename: Path, write_diff: bool = False) -> None:
         """Write the weights as HDF5."""

@@ -1,5 +1,6 @@
 """A layer in its place in a net."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,10 @@ def blaming(label: str) -> Iterator[None]:
         if str(error).startswith(f"layer {label}"):
             raise
         raise located(error, "", label).with_traceback(error.__traceback__) from None
+    except Exception as error:  # a user's own, whose type and text its script may rely on
+        if sys.version_info >= (3, 11):
+            error.add_note(f"It was raised in layer {label}")
+        raise
 
 
 @dataclass(eq=False)

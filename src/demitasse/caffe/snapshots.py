@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from demitasse.caffe import log, transfer
-from demitasse.caffe.errors import DefinitionError
+from demitasse.caffe.errors import SettingError
 from demitasse.caffe.files.states import State, read_state, write_state
 from demitasse.caffe.net import Net
 from demitasse.caffe.updates import Updater
@@ -27,7 +27,8 @@ def check_prefix(param: Any) -> None:
     folder = os.path.dirname(param.snapshot_prefix) or "."
     if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
         problem = "cannot be written to" if os.path.isdir(folder) else "does not exist"
-        raise DefinitionError(f"the folder {folder} of the snapshot_prefix {param.snapshot_prefix!r} {problem}")
+        name = "snapshot_prefix"
+        raise SettingError(f"the folder {folder} of the {name} {param.snapshot_prefix!r} {problem}", name)
 
 
 def write(param: Any, net: Net, updater: Updater, iteration: int, current_step: int) -> None:

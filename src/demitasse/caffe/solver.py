@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from demitasse.caffe import debugging, log, rates, settings, snapshots, solver_nets
-from demitasse.caffe.errors import DefinitionError, UsageError, suggestion
+from demitasse.caffe.errors import SettingError, UsageError, suggestion
 from demitasse.caffe.files.definitions import read_solver
+from demitasse.caffe.files.extensions import extended
+from demitasse.caffe.files.text import parse_file
 from demitasse.caffe.net import Net
 from demitasse.caffe.net_core import Path
 from demitasse.caffe.registry import TYPES
@@ -69,6 +71,8 @@ class Solver:
 
     def share_weights(self, net: Net) -> None:
         """Make another net use the very weights of the training net."""
+        if not isinstance(net, Net):
+            raise UsageError(f"got a {type(net).__name__} to share weights with, but needs a Net")
         net.share_trained_layers_with(self.net)
 
     def step(self, iters: int) -> None:
@@ -83,7 +87,7 @@ class Solver:
                 if self._stopped:
                     break
             self._iterate()
-            request = self.requested_action()
+            request = self._request()
             if self._is_due(param.snapshot) or request == "snapshot":
                 self.snapshot()
             self._stopped = request == "stop"
@@ -124,6 +128,11 @@ class Solver:
         state = snapshots.restore(state_file, self.net, self._fresh_updater())
         self._iter, self._current_step = state.iter, state.current_step
         self._last_display = (state.iter, time.perf_counter())
+
+    def _request(self) -> str | None:
+        if (request := self.requested_action()) and request not in ("stop", "snapshot"):
+            raise UsageError(f"requested_action answered {request!r}, but needs to answer 'stop', 'snapshot' or None")
+        return request
 
     def _is_due(self, interval: int) -> bool:
         return interval != 0 and self._iter % interval == 0
@@ -207,12 +216,11 @@ class Solver:
     def _test(self, net: Net, count: int) -> None:
         loss, totals = 0.0, list[Tensor]()
         for _ in range(count):
-            while request := self.requested_action():
-                if request == "snapshot":
-                    self.snapshot()
-                elif request == "stop":
-                    self._stopped = True
-                    return log.info("Test interrupted.")
+            if (request := self._request()) == "snapshot":
+                self.snapshot()
+            elif request == "stop":
+                self._stopped = True
+                return log.info("Test interrupted.")
             loss += net.forward_from(0)
             totals = _added(totals, _outputs(net))
         if count and self.param.test_compute_loss:
@@ -243,7 +251,7 @@ def _check(param: Any) -> None:
     solver_nets.check_sources(param)
     for name in "average_loss", "iter_size":
         if getattr(param, name) < 1:
-            raise DefinitionError(f"got `{name}: {getattr(param, name)}`, but needs at least 1")
+            raise SettingError(f"got `{name}: {getattr(param, name)}`, but needs at least 1", name)
     if param.HasField("lr_policy"):
         rates.check_policy(param)
     if param.snapshot:
@@ -255,7 +263,11 @@ def _naming(source: Any) -> Iterator[None]:
     try:
         yield
     except DemitasseError as error:
-        raise type(error)(f"{os.fspath(source) if isinstance(source, Path) else 'the solver'}: {error}") from None
+        place = os.fspath(source) if isinstance(source, Path) else "the solver"
+        if isinstance(error, SettingError) and isinstance(source, Path) and os.path.isfile(source):
+            entries = parse_file(source, extended("SolverParameter"))[1].all(error.field)
+            place += f":{entries[0].line}" if entries else ""
+        raise type(error)(f"{place}: {error}") from None
 
 
 class SGDSolver(Solver):
@@ -314,7 +326,7 @@ def solver_of(param: Any, source: Any) -> Solver:
     if param.type not in _SOLVERS:
         with _naming(source):
             known = f"{', '.join(_SOLVERS)}{suggestion(param.type, _SOLVERS)}"
-            raise DefinitionError(f"got the type {param.type!r}, but needs one of {known}")
+            raise SettingError(f"got the type {param.type!r}, but needs one of {known}", "type")
     solver = object.__new__(_SOLVERS[param.type])
     solver._start(param, source)
     return solver

@@ -3,7 +3,7 @@
 from typing import Any
 
 from demitasse.caffe import log, transfer
-from demitasse.caffe.errors import DefinitionError
+from demitasse.caffe.errors import DefinitionError, SettingError
 from demitasse.caffe.files.weights import read_weights
 from demitasse.caffe.net import Net
 from demitasse.caffe.proto import caffe_pb2
@@ -18,11 +18,14 @@ def check_sources(param: Any) -> None:
         raise DefinitionError(f"it has {found}, but needs exactly one of {', '.join(_TRAIN_SOURCES)}")
     named, counts = len(param.test_net_param) + len(param.test_net), len(param.test_iter)
     if counts < named or (counts > named and given[0].startswith("train")):
-        raise DefinitionError(f"it has `test_iter` {counts} times, but needs it once for each of {named} test nets")
+        problem = f"it has `test_iter` {counts} times, but needs it once for each of {named} test nets"
+        raise SettingError(problem, "test_iter")
+    if min(param.test_iter, default=0) < 0:
+        raise SettingError(f"got `test_iter: {min(param.test_iter)}`, but needs a number of batches", "test_iter")
     if len(param.test_state) not in (0, counts):
-        raise DefinitionError(f"it has `test_state` {len(param.test_state)} times, but {counts} test nets")
+        raise SettingError(f"it has `test_state` {len(param.test_state)} times, but {counts} test nets", "test_state")
     if counts and param.test_interval <= 0:
-        raise DefinitionError("it has test nets, so it needs a `test_interval` above 0")
+        raise SettingError("it has test nets, so it needs a `test_interval` above 0", "test_interval")
 
 
 def make_nets(param: Any) -> tuple[Net, list[Net]]:

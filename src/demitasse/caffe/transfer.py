@@ -79,12 +79,14 @@ def share(assembly: Assembly, other: Assembly) -> None:
         blob._share_data(layers[name][index])
 
 
-def as_message(assembly: Assembly, write_diff: bool) -> Any:
+def as_message(assembly: Assembly, write_diff: bool, with_declared_fields: bool = False) -> Any:
+    """The fields that users' layers declare have their numbers only in this process, so no file gets them."""
     message = caffe_pb2.NetParameter(name=assembly.name)
     for node in assembly.nodes:
         layer = message.layer.add()
         layer.CopyFrom(node.message)
-        layer.DiscardUnknownFields()  # users' fields, which no other Caffe knows
+        if not (with_declared_fields and node.kind.block):
+            layer.DiscardUnknownFields()
         for blob in node.layer.blobs:
             fill(layer.blobs.add(), np.asarray(blob._value()), _diff(blob) if write_diff else None)
     return message

@@ -1,5 +1,6 @@
 """Caffe's six update rules, as chains of the engine's stages."""
 
+import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from demitasse import ops
-from demitasse.caffe.errors import DefinitionError
+from demitasse.caffe.errors import SettingError, UsageError
 from demitasse.caffe.flow import Gradients
 from demitasse.caffe.parameters import Learnable
 from demitasse.compiler.compiled import Compiled
@@ -35,12 +36,16 @@ _variable_of = attrgetter("blob._data.variable")
 
 def _check(kind: str, param: Any) -> None:
     if kind in ("AdaGrad", "RMSProp") and param.momentum:
-        raise DefinitionError(f"got `momentum: {param.momentum:g}`, but {kind} has no momentum")
+        raise SettingError(f"got `momentum: {param.momentum:g}`, but {kind} has no momentum", "momentum")
     if param.weight_decay and param.regularization_type not in ("L1", "L2"):
-        raise DefinitionError(f"got the regularization_type {param.regularization_type!r}, but needs 'L1' or 'L2'")
-    for name in "momentum", "momentum2", "rms_decay":
+        name = "regularization_type"
+        raise SettingError(f"got the {name} {param.regularization_type!r}, but needs 'L1' or 'L2'", name)
+    for name in {"Adam": ["momentum", "momentum2"], "RMSProp": ["rms_decay"]}.get(kind, ["momentum"]):
         if not 0 <= getattr(param, name) < 1:
-            raise DefinitionError(f"got `{name}: {getattr(param, name):g}`, but needs a number from 0 to below 1")
+            raise SettingError(f"got `{name}: {getattr(param, name):g}`, but needs a number from 0 to below 1", name)
+    for name in "weight_decay", "delta":
+        if not 0 <= getattr(param, name) < math.inf:
+            raise SettingError(f"got `{name}: {getattr(param, name):g}`, but needs a finite number of at least 0", name)
 
 
 class Updater:
@@ -51,6 +56,10 @@ class Updater:
         self._learnables, self._variables = learnables, list(map(_variable_of, learnables))
         self._marks = self._marks_of(param)
         self._moved = {each.blob._data.variable: each for each in learnables if not each.is_statistic}
+        for each, w in zip(learnables, self._variables, strict=True):
+            if (other := self._moved.get(w, each)) is not each:
+                problem = f"layers {each.node.label} and {other.node.label} have come to share a parameter"
+                raise UsageError(f"{problem}, which a solver can update only if both give it one `name`")
         rate = s.ScaleByRate(factors={w: each.rate_factor for w, each in self._moved.items()})
         decays = {w: each.decay_factor for w, each in self._moved.items()}
         stages: list[s.Stage] = [s.ClipByGlobalNorm(param.clip_gradients)] if param.clip_gradients >= 0 else []
