@@ -13,3 +13,8 @@ def same_seeds():
 @pytest.fixture(autouse=True)
 def gpu_notice_not_yet_given():
     devices._give_notice.cache_clear()
+
+
+@pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
