@@ -1,6 +1,6 @@
 """A small deep-learning framework that trains convolutional nets fast on a CPU."""
 
-from demitasse import backends, data, models, nn, ops, optim, train
+from demitasse import backends, data, models, nn, ops, optim, runner, train
 from demitasse.compiler import Compiled, KernelInfo, Plan, compile
 from demitasse.core.context import record
 from demitasse.core.errors import (
@@ -60,6 +60,7 @@ __all__ = [
     "ops",
     "optim",
     "record",
+    "runner",
     "seed",
     "set_threads",
     "tap",

@@ -51,7 +51,8 @@ class _Alias(Loader):
         self._real = real
 
     def exec_module(self, module: ModuleType) -> None:
-        real = importlib.import_module(self._real)
+        __import__(self._real)
+        real = sys.modules[self._real]
         vars(real).setdefault("__path__", [])  # Python asks no finder about what lies below a plain module
         sys.modules[module.__name__] = real  # an import gives whatever it finds here afterwards
 

@@ -2,12 +2,14 @@
 
 import configparser
 import functools
+import hashlib
 import subprocess
 import sys
 import tarfile
 from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from typing import Any
 
+import lmdb
 import numpy as np
 
 from demitasse.runner.python2 import files, strings
@@ -76,12 +78,10 @@ def _communicate(process: "subprocess.Popen[Any]", input: Any = None) -> tuple[A
     return tuple(map(strings.text_of, process.communicate(given)))
 
 
-def _needing_bytes(name: str, packages: tuple[str, ...]) -> _Getter:
-    """For the methods of these libraries' objects."""
-
+def _needing_bytes(name: str, kind: type) -> _Getter:
     def get(owner: Any) -> Any:
         method = getattr(owner, name)
-        return strings.on_bytes(method) if str(type(owner).__module__).startswith(packages) else method
+        return strings.on_bytes(method) if isinstance(owner, kind) else method
 
     return get
 
@@ -118,7 +118,7 @@ CHANGED: dict[str, _Getter] = {
     "communicate": _changed("communicate", subprocess.Popen, _communicate),
     "frombuffer": _from_buffer,
     "write": _write,
-    "update": _needing_bytes("update", ("_hashlib", "_md5", "_sha")),
-    **{name: _needing_bytes(name, ("lmdb", "plyvel")) for name in ("delete", "get", "put")},
+    "update": _needing_bytes("update", type(hashlib.sha256())),
+    **{name: _needing_bytes(name, lmdb.Transaction) for name in ("delete", "get", "put")},
     **{name: _parsing(name) for name in ("FromString", "MergeFromString", "ParseFromString")},
 }
