@@ -8,7 +8,7 @@ from demitasse.core.spec import differ
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.nn import init
 from demitasse.nn.init import Initializer
-from demitasse.nn.module import BuiltinLayer, refuse_input
+from demitasse.nn.module import BuiltinLayer, RowWiseLayer, refuse_input
 from demitasse.nn.parameter import Parameter
 from demitasse.ops.rules import per_axis, whole_number
 from demitasse.ops.window import Padding, Sizes, Window
@@ -26,8 +26,10 @@ def _bias(size: int, wanted: bool) -> Parameter | None:
     return Parameter((size,), init.zeros) if wanted else None
 
 
-class Linear(BuiltinLayer):
+class Linear(RowWiseLayer):
     """`x @ weight.T + bias` on the last axis. The weight is (features, inputs)."""
+
+    _least_axes = 2
 
     def __init__(self, features: int, *, bias: bool = True, init: Initializer = init.xavier_uniform) -> None:
         self.weight = Parameter((_count(features, "features"), None), init)
@@ -155,7 +157,7 @@ class ConvTranspose3d(_ConvTranspose):
     _axes = 3
 
 
-class Embedding(BuiltinLayer):
+class Embedding(RowWiseLayer):
     """A vector of `features` numbers for each index from 0 to `count - 1`. See `ops.embedding` for `sparse`."""
 
     def __init__(

@@ -31,7 +31,7 @@ def precision_recall(counts: Array, empty: float = 0.0) -> tuple[float, float, f
     With several classes, precision and recall are the means over them, and F1 is that of the means.
     """
     hits, *totals = np.reshape(counts, (3, -1))
-    precision, recall = (float(np.divide(hits, n, np.full(n.shape, empty), where=n != 0).mean()) for n in totals)
+    precision, recall = (float(np.divide(hits, n, np.full(n.shape, empty, float), where=n != 0).mean()) for n in totals)
     return precision, recall, f1(precision, recall)
 
 

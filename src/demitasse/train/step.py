@@ -9,12 +9,15 @@ import numpy as np
 from demitasse import ops
 from demitasse.compiler.compiled import Compiled
 from demitasse.compiler.plan import Plan
-from demitasse.core.context import changed, record
+from demitasse.core import tree
+from demitasse.core.context import changed, context, record
 from demitasse.core.errors import ArgumentError, ShapeError
-from demitasse.core.rows import Gradient, numbers_of, whole
+from demitasse.core.rows import Gradient, RowGradient, numbers_of, whole
 from demitasse.core.tape import pull_back_rows, trainable_variables
 from demitasse.core.tensor import Tensor
-from demitasse.core.variable import Variable, slot_for
+from demitasse.core.variable import Variable, slot_for, transaction
+from demitasse.ops.embedding import padded
+from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
 
@@ -77,9 +80,12 @@ class Step:
             raise ArgumentError(f"Step got the objective {objective!r} and reduce={reduce!r}, but needs functions")
         self._objective, self._update = objective, functools.partial(apply_gradients, optimizer, reduce=reduce)
         self._sums: dict[Variable, Variable] = {}
+        self._rests, self._was_ragged = optimizer._rests, False
         self._pending = 0  # batches accumulated ...
         self._reached: dict[Variable, None] = {}  # ... and the parameters that they gave a gradient
         self._whole = Compiled(self._run_whole, warn=False)
+        self._backward = Compiled(self._differentiate, warn=False)
+        self._finish = Compiled(self._update, warn=False)
         self._accumulate = Compiled(self._run_accumulate, warn=False)
         self._apply = Compiled(self._run_apply, warn=False)
 
@@ -91,12 +97,13 @@ class Step:
     @property
     def plan(self) -> Plan | None:
         """The plan of the latest whole step, or None if it ran eagerly."""
-        return self._whole.plan
+        return None if self._was_ragged else self._whole.plan
 
     def __call__(self, *batch: Any) -> Any:
         if not self._pending:
             with record(False):
-                return self._whole(*batch)
+                self._was_ragged = bool(tree.flatten(batch, lambda item: isinstance(item, Ragged))[0])
+                return self._run_ragged(*batch) if self._was_ragged else self._whole(*batch)
         result = self.accumulate(*batch)
         self.apply()
         return result
@@ -133,6 +140,20 @@ class Step:
         result, gradients = self._differentiate(*batch)
         self._update(gradients, checked=True)
         return result
+
+    def _run_ragged(self, *batch: Any) -> Any:
+        """The passes run eagerly, but the gradients' shapes repeat, so the update is still a plan."""
+        outer = context.journal
+        with transaction():
+            result, gradients = self._backward(*batch)
+            with changed(journal=outer):  # it comes last and is all or nothing, so what it changes needs no copy
+                self._finish({w: self._steady(w, g) for w, g in gradients.items()}, checked=True)
+        return result
+
+    def _steady(self, w: Variable, g: Gradient) -> Gradient:
+        if isinstance(g, RowGradient) and self._rests(w):
+            return padded(g, 1 << g.indices.size.bit_length())
+        return whole(g)
 
     def _run_accumulate(self, *batch: Any) -> tuple[Any, tuple[Variable, ...]]:
         result, gradients = self._differentiate(*batch)

@@ -90,6 +90,13 @@ class Optimizer:
     def _has_own_step(self) -> bool:
         return not isinstance(self._stage, s.Scaling | None)
 
+    def _checked(self, kind: type[s.Stage], *args: Any, **options: Any) -> s.Stage:
+        """Make a stage, whose errors name this optimizer."""
+        try:
+            return kind(*args, **options)
+        except ArgumentError as error:
+            raise ArgumentError(str(error).replace(kind.__name__, type(self).__name__, 1)) from None
+
     def _warn_of_dropping(self, what: str) -> None:
         """Its callers are all three calls away from the user's line."""
         warnings.warn(
@@ -118,7 +125,7 @@ class AdaGrad(Optimizer):
     _follows_schedule = False
 
     def __init__(self, **options: Any) -> None:
-        self._stage = s.ScaleByAdaGrad(1e-6, epsilon_in_root=True)
+        self._stage = self._checked(s.ScaleByAdaGrad, 1e-6, epsilon_in_root=True)
         super().__init__(**options)
 
 
@@ -126,7 +133,7 @@ class DecayedAdaGrad(Optimizer):
     """Divides the rate by the root of a moving average of the squared gradients."""
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
-        self._stage = s.ScaleByRMS(rho, epsilon, epsilon_in_root=True, whole_first_step=True)
+        self._stage = self._checked(s.ScaleByRMS, rho, epsilon, epsilon_in_root=True, whole_first_step=True)
         super().__init__(**options)
 
 
@@ -134,7 +141,9 @@ class RMSProp(Optimizer):
     """Divides the rate by the root of a moving variance of the gradients."""
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
-        self._stage = s.ScaleByRMS(rho, epsilon, epsilon_in_root=True, whole_first_step=True, centered=True)
+        self._stage = self._checked(
+            s.ScaleByRMS, rho, epsilon, epsilon_in_root=True, whole_first_step=True, centered=True
+        )
         super().__init__(**options)
 
 
@@ -142,7 +151,7 @@ class AdaDelta(Optimizer):
     """Multiplies the rate by the size of recent steps over that of recent gradients."""
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
-        self._stage = s.ScaleByAdaDelta(rho, epsilon)
+        self._stage = self._checked(s.ScaleByAdaDelta, rho, epsilon)
         super().__init__(**options)
 
 
@@ -150,7 +159,7 @@ class Adam(Optimizer):
     """w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon). It ignores L2 regularization."""
 
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, **options: Any) -> None:
-        self._stage = s.ScaleByAdam(beta1, beta2, epsilon, early_epsilon=True)
+        self._stage = self._checked(s.ScaleByAdam, beta1, beta2, epsilon, early_epsilon=True)
         super().__init__(**options)
 
 
@@ -160,5 +169,5 @@ class Adamax(Optimizer):
     _follows_schedule = False
 
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, **options: Any) -> None:
-        self._stage = s.ScaleByAdamax(beta1, beta2)
+        self._stage = self._checked(s.ScaleByAdamax, beta1, beta2)
         super().__init__(**options)
