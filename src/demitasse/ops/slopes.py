@@ -1,11 +1,13 @@
 """Values whose gradient is given, not derived: for a clamp that lets it through, or a formula with a kink."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Identity
 from demitasse.core.spec import Array, Spec, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.ops.elementwise import clip
 from demitasse.ops.shape import broadcast_to
 
 
@@ -27,6 +29,19 @@ class WithSlope(Identity):
 class WithFixedGradient(WithSlope):
     def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         return [None, lambda: broadcast_to(inputs[2], g.shape)]
+
+
+@dataclass(frozen=True)
+class ClipGradient(Identity):
+    limit: float
+
+    def gradient(self, g: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [lambda: clip(g, -self.limit, self.limit)]
+
+
+def clip_gradient(x: TensorLike, limit: float) -> Tensor:
+    """Return `x`, and clamp each element of the gradient that comes back through it."""
+    return ClipGradient(limit)(x)
 
 
 def with_slope(value: TensorLike, x: TensorLike, slope: TensorLike) -> Tensor:

@@ -1,1 +1,8 @@
-"""PaddlePaddle, on our engine. Under `demitasse run`, scripts import it as `paddle`."""
+"""What `import paddle` gives under `demitasse run`."""
+
+from demitasse.paddle import reader
+from demitasse.paddle.reader import batch
+from demitasse.paddle.unsupported import loading
+
+__all__ = ["batch", "dataset", "reader", "v2"]
+__getattr__ = loading(__name__, __all__)

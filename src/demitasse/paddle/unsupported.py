@@ -1,7 +1,9 @@
 """What a program gets for a name of PaddlePaddle's that we do not offer."""
 
 import difflib
-from collections.abc import Callable, Iterable
+import importlib
+from collections.abc import Callable, Collection, Iterable
+from types import ModuleType
 from typing import NoReturn
 
 from demitasse.core.errors import DemitasseError
@@ -25,3 +27,12 @@ def refusing(module: str, offered: Iterable[str]) -> Callable[[str], NoReturn]:
         raise NotSupportedError(refusal(f"{module.removeprefix('demitasse.')}.{name}", offered))
 
     return refuse
+
+
+def loading(package: str, offered: Collection[str]) -> Callable[[str], ModuleType]:
+    """Like `refusing`, for a package whose slower modules load when they are first used."""
+
+    def load(name: str) -> ModuleType:
+        return importlib.import_module(f"{package}.{name}") if name in offered else refusing(package, offered)(name)
+
+    return load

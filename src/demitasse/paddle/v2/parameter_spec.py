@@ -25,7 +25,8 @@ class ParameterSpec:
     decay_rate_l1: float = 0.0
     gradient_clipping_threshold: float = 0.0
     sparse_update: bool = False
-    # These two are not stored.
+    # The rest are not stored.
+    given_as_zero: tuple[str, ...] = ()  # settings with which the user meant to turn off the optimizer's
     tensor_shape: Shape = ()  # in which its layer computes, such as (filters, channels, height, width)
     initializer: Callable[[str], Array] | None = field(default=None, compare=False)
 

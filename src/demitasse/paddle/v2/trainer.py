@@ -1,0 +1,152 @@
+"""The training loop."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from demitasse import ops
+from demitasse.core.context import locating, record
+from demitasse.core.errors import DataError, DTypeError, NonFiniteError
+from demitasse.core.rows import Gradient
+from demitasse.core.tensor import Tensor
+from demitasse.ops.rules import whole_number
+from demitasse.paddle.reader.protocol import require_reader
+from demitasse.paddle.unsupported import NotSupportedError, refusing
+from demitasse.paddle.v2 import event, graph
+from demitasse.paddle.v2.catalog.draft import require_layer
+from demitasse.paddle.v2.feeding import Feeding
+from demitasse.paddle.v2.graph import Node
+from demitasse.paddle.v2.machine import Machine
+from demitasse.paddle.v2.optimizer import Optimizer
+from demitasse.paddle.v2.output import Output
+from demitasse.paddle.v2.parameters import Parameters
+from demitasse.paddle.v2.topology import Layers, Topology
+from demitasse.paddle.v2.updates import Updater
+from demitasse.train.step import gradients_of
+
+__all__ = ["SGD"]
+__getattr__ = refusing(__name__, __all__)
+
+Reader = Callable[[], Iterable[Sequence[Any]]]
+Observed = list[list[Output]]  # each evaluator's inputs
+
+
+class _Tallies:
+    """Every evaluator's totals, over a batch or a pass."""
+
+    def __init__(self, evaluators: Sequence[graph.Evaluator]) -> None:
+        self._evaluators, self._tallies = evaluators, [evaluator.start() for evaluator in evaluators]
+
+    def add(self, observed: Observed) -> "_Tallies":
+        """Count a batch, and return its own totals."""
+        batch = _Tallies(self._evaluators)
+        for total, tally, outputs in zip(self._tallies, batch._tallies, observed, strict=True):
+            tally.add(*outputs)
+            total.merge(tally)
+        return batch
+
+    def metrics(self) -> dict[str, float]:
+        """Two costs both add `classification_error_evaluator`, so a repeated key gets a number."""
+        found: dict[str, float] = {}
+        for place, tally in enumerate(self._tallies):
+            for key, value in tally.metrics().items():
+                found[f"{key}_{place}" if key in found else key] = value
+        return found
+
+
+class SGD:
+    """Trains `parameters` to lower `cost`, a layer or a list of them. `extra_layers` run for their evaluators."""
+
+    def __init__(
+        self,
+        cost: Layers,
+        parameters: Parameters,
+        update_equation: Optimizer,
+        extra_layers: Layers | None = None,
+        is_local: bool = True,
+        pserver_spec: str | None = None,
+        use_etcd: bool = True,
+    ) -> None:
+        if not isinstance(update_equation, Optimizer):
+            raise DTypeError(f"got update_equation={update_equation!r}, but needs one of paddle.optimizer's")
+        if not is_local:
+            raise NotSupportedError("is_local=False, for parameter servers, is not supported")
+        topology = Topology(cost, extra_layers)
+        with locating("trainer.SGD"):
+            self._costs = [require_layer(layer) for layer in topology.layers]
+        self._machine = machine = Machine(topology, parameters, graph.next_seed())
+        nodes = set(topology._nodes)
+        self._evaluators = [evaluator for evaluator in graph.evaluators() if nodes.issuperset(evaluator.inputs)]
+        self._updater = Updater(update_equation, machine.variables, machine.specs)
+        self._parameters = parameters
+        parameters._gradients = {}
+        self._differentiate = machine.prepared(self._gradients)
+        self._measure = machine.prepared(functools.partial(self._forward, training=False))
+
+    def train(
+        self,
+        reader: Reader,
+        num_passes: int = 1,
+        event_handler: Callable[[Any], Any] | None = None,
+        feeding: Feeding = None,
+    ) -> None:
+        """Train on the batches of `reader()`, called for each pass. `feeding` gives each data layer's column."""
+        require_reader(reader, "trainer.train")
+        if not (event_handler is None or callable(event_handler)):
+            raise DTypeError(f"got event_handler={event_handler!r}, but needs a function of one event")
+        notify, feed = event_handler or (lambda event: None), self._machine.feeder(feeding)
+        self._updater.begin_training()
+        for pass_id in range(whole_number(num_passes, "num_passes")):
+            notify(event.BeginPass(pass_id))
+            totals = _Tallies(self._evaluators)
+            for batch_id, batch in enumerate(_batches(reader, f"pass {pass_id}")):
+                notify(event.BeginIteration(pass_id, batch_id))
+                try:
+                    cost, observed, gradients = self._differentiate(feed(batch))
+                except NonFiniteError as error:
+                    raise NonFiniteError(f"pass {pass_id}, batch {batch_id}: {error}") from None
+                self._parameters._gradients = gradients
+                notify(event.EndForwardBackward(pass_id, batch_id))
+                self._updater.apply(gradients, len(batch), pass_id)
+                notify(event.EndIteration(pass_id, batch_id, float(cost) / len(batch), totals.add(observed).metrics()))
+            self._updater.end_pass()
+            notify(event.EndPass(pass_id, totals.metrics()))
+
+    def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
+        """The cost and the metrics over the batches of `reader()`, in test mode."""
+        require_reader(reader, "trainer.test")
+        feed, totals = self._machine.feeder(feeding), _Tallies(self._evaluators)
+        total, samples = 0.0, 0
+        for batch in _batches(reader, "the test"):
+            cost, observed = self._measure(feed(batch))
+            totals.add(observed)
+            total, samples = total + float(cost), samples + len(batch)
+        return event.TestResult(total / samples, totals.metrics())
+
+    def save_parameter_to_tar(self, f: Any) -> None:
+        """Write the parameters, or their averages if the optimizer has a ModelAverage."""
+        self._parameters._write_tar(f, self._updater.averages())
+
+    def _forward(self, inputs: list[Output], training: bool) -> tuple[Tensor, Observed]:
+        known: dict[Node, Output] = self._machine.forward(inputs, training)
+        cost = functools.reduce(ops.add, [known[layer].dense.sum() for layer in self._costs])
+        return cost, [[known[node]._replace(logits=None) for node in each.inputs] for each in self._evaluators]
+
+    def _gradients(self, inputs: list[Output]) -> tuple[Tensor, Observed, dict[str, Gradient]]:
+        with record():
+            cost, observed = self._forward(inputs, training=True)
+        moved = {w: name for name, w in self._machine.variables.items() if not self._machine.specs[name].is_static}
+        if not (gradients := gradients_of(cost, moved)):
+            raise ArgumentError("the cost has no gradient for any parameter that is not static, so nothing is learnt")
+        return cost, observed, {moved[w]: g for w, g in gradients.items()}
+
+
+def _batches(reader: Reader, what: str) -> Iterator[Sequence[Any]]:
+    batches, empty = reader(), True
+    if not isinstance(batches, Iterable):
+        raise DTypeError(f"calling the reader gave {batches!r}, but needs to give batches to iterate over")
+    for batch in batches:
+        empty = False
+        yield batch
+    if empty:
+        raise DataError(f"the reader gave no batch for {what}; each call of a reader must start a new iteration")
