@@ -81,7 +81,7 @@ def test_a_damaged_file_is_named(small_folder, put, file):
     folder, name = file.split("/")
     put({f"{folder}/{path.name}": path.read_bytes() for path in (small_folder / folder).iterdir()})
     whole = (small_folder / file).read_bytes()
-    middle = len(whole) // 2
+    middle = len(whole) // 2 + 3
     for damaged in b"", b"<html>Not Found</html>", whole[:middle], whole[:middle] + b"?" * 9 + whole[middle + 9 :]:
         if name.endswith(".mat") and len(damaged) == len(whole):
             damaged = whole[:140] + b"?" * 9 + whole[149:]  # past the free text with which it starts
@@ -309,6 +309,9 @@ def test_wmt14(put, saved):
     with pytest.raises(DataError, match="no line of test/test holds a sentence, a tab"):
         list(wmt14.test(4)())
     with pytest.raises(DataError, match="lacks gen/gen"):
+        list(wmt14.gen(4)())
+    put({"wmt14/wmt14.tgz": tar_gz({**texts, "gen/gen": ""})})
+    with pytest.raises(DataError, match="gen/gen is empty"):
         list(wmt14.gen(4)())
 
 

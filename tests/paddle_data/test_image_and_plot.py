@@ -96,7 +96,7 @@ def test_a_notebook_shows_the_chart_in_place_of_the_last(ploter, monkeypatch):
     shown = [b"earlier"]
     display = SimpleNamespace(Image=bytes, display=shown.append, clear_output=lambda wait: shown.clear())
     monkeypatch.setitem(sys.modules, "IPython.display", display)
-    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=object, display=display, version_info=(9,)))
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=object, version_info=(9,)))
     ploter.plot()
     assert [picture[:4] for picture in shown] == [b"\x89PNG"]
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +24,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong in reading a data set's file into a DataError."""
     try:
         yield
-    except (OSError, EOFError, LookupError, TypeError, ValueError, zlib.error, tarfile.TarError, BadZipFile) as error:
+    except (OSError, EOFError, LookupError, TypeError, ValueError, zlib.error, tarfile.TarError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DataError(f"{path} is damaged: {reason}. Replace it, or delete it to have it downloaded") from error
 

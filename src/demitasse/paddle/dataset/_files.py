@@ -58,7 +58,10 @@ def member_lines(path: Path, *endings: str) -> list[list[str]]:
     """Return the lines of each of those members."""
     contents = members_ending_in(path, *endings)
     with reporting_damage(path):
-        return [lines_of(decode_text(content)) for content in contents]
+        members = [lines_of(decode_text(content)) for content in contents]
+        if not all(members):
+            raise ValueError(f"{endings[members.index([])]} is empty")
+    return members
 
 
 def lines_of(text: str) -> list[str]:

@@ -45,7 +45,7 @@ def sentence_pairs(lines: list[str], member: str) -> Iterator[list[str]]:
     if (first := next(pairs, None)) is not None:
         yield first
         yield from pairs
-    elif lines:
+    else:
         raise ValueError(f"no line of {member} holds a sentence, a tab and its translation")
 
 

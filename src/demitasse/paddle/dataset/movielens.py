@@ -205,13 +205,19 @@ def _read_ratings(path: Path) -> Array:
     return np.fromiter(_records(path, "ratings.dat", rating), "i8,i8,f8")
 
 
+def _unzipped(path: Path, member: str) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.read(member)
+    except KeyError:
+        raise KeyError(member) from None
+    except (zipfile.BadZipFile, RuntimeError) as error:  # the latter for a password or an unknown compression
+        raise ValueError(error) from error
+
+
 def _records(path: Path, member: str, make: Callable[..., _Record]) -> Iterator[_Record]:
     with reporting_damage(path):
-        with zipfile.ZipFile(path) as archive:
-            if f"ml-1m/{member}" not in archive.namelist():
-                raise ValueError(f"it lacks ml-1m/{member}")
-            lines = lines_of(archive.read(f"ml-1m/{member}").decode("latin-1"))
-        if not lines:
+        if not (lines := lines_of(_unzipped(path, f"ml-1m/{member}").decode("latin-1"))):
             raise ValueError(f"{member} is empty")
         for number, line in enumerate(lines, 1):
             if line := line.strip():

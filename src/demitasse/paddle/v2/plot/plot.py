@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import warnings
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,10 @@ class Ploter:
             suffix = Path(path).suffix
             write_atomically(path if suffix else f"{os.fspath(path)}.png", self._drawn(suffix[1:].lower() or "png"))
         elif (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
-            picture = ipython.display.Image(self._drawn("png"))
-            ipython.display.clear_output(wait=True)
-            ipython.display.display(picture)
+            display = import_module("IPython.display")
+            picture = display.Image(self._drawn("png"))
+            display.clear_output(wait=True)
+            display.display(picture)
         elif not self._warned:
             self._warned = True
             message = "outside a notebook, Ploter.plot() shows nothing; plot('cost.png') saves the chart"
