@@ -123,7 +123,7 @@ def predict(
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
     script: Annotated[str, Argument(metavar="SCRIPT", help="A Python program for Caffe or PaddlePaddle.")],
-    arguments: Annotated[list[str] | None, Argument(metavar="[ARGS]...", help="These go to the script.")] = None,
+    arguments: Annotated[list[str] | None, Argument(metavar="ARGS", help="These go to the script.")] = None,
     py2: Annotated[bool, Option("--py2", help="Read the script and its own modules as Python 2.")] = False,
     device: Annotated[str | None, Option(metavar="cpu", help="Send requests for a GPU to the CPU.")] = None,
 ) -> None:
