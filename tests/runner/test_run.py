@@ -138,7 +138,7 @@ def test_otherwise_there_is_no_gpu(monkeypatch):
 
 
 def test_a_python_2_program_prints_what_it_did_then(run):
-    done = run("--py2", PROGRAMS / "inventory.py", input="Ann\n")
+    done = run("--py2", PROGRAMS / "inventory.py", input="Ann\n", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     assert (done.stdout, done.stderr) == ((PROGRAMS / "inventory.txt").read_text(encoding="utf-8"), "")
     assert not list(PROGRAMS.rglob("*.pyc"))
 

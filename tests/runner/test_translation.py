@@ -51,6 +51,7 @@ def test_a_mistake_names_its_line(source):
     with pytest.raises(SyntaxError) as caught:
         executed(source)
     assert (caught.value.filename, caught.value.lineno) == ("old.py", 2)
+    assert caught.value.__context__ is None or caught.value.__suppress_context__  # Python 3's complaint would mislead
 
 
 TEXT = "if 1:\n    print u'caf\xe9', 'caf\xe9', 1 / 2"

@@ -1,7 +1,7 @@
 # -*- coding: utf-8 -*-
 """A program in Python 2. inventory.txt holds what Python 2.7 prints for it."""
 import cPickle, cStringIO, csv, gzip, hashlib, itertools, json, math, os.path, string, struct, sys, tarfile, types
-import ConfigParser, Queue, StringIO, commands, subprocess, urllib, urllib2
+import ConfigParser, Queue, StringIO, commands, subprocess, tempfile, urllib, urllib2
 from itertools import izip
 
 import numpy as np
@@ -112,9 +112,13 @@ with open('array') as f:
     print np.load(f).tolist(), np.fromfile(f).tolist()
 with open('text', 'w') as f:
     np.savetxt(f, [[1, 2]], delimiter=',')
-with open('settings', 'w') as f:
+with open('settings', 'wr') as f:
     json.dump([1], f)
 print np.loadtxt(open('text'), delimiter=',').tolist(), json.load(open('settings')), os.path.exists('text')
 settings = ConfigParser.SafeConfigParser()
 settings.readfp(StringIO.StringIO('[shop]\nopen = 9\n'))
 print settings.getint('shop', 'open')
+with tempfile.NamedTemporaryFile() as f:
+    f.write('passing')
+    f.flush()
+    sys.stdout.write(open(f.name, 'rb').read() + '\n')

@@ -3,9 +3,10 @@
 import configparser
 import functools
 import hashlib
+import io
 import subprocess
-import sys
 import tarfile
+import tempfile
 from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from typing import Any
 
@@ -96,8 +97,15 @@ def _from_buffer(owner: Any) -> Any:
     return lambda buffer, *options, **named: np.frombuffer(strings.bytes_of(buffer), *options, **named)
 
 
-def _write(owner: Any) -> Any:
-    return (lambda data: owner.write(strings.text_of(data))) if owner is sys.stdout else owner.write
+def _write(file: Any) -> Any:
+    """For the files that libraries open, such as `sys.stdout` and those of `tempfile`."""
+    write = file.write
+    real = file.file if isinstance(file, tempfile._TemporaryFileWrapper) else file
+    if isinstance(real, io.TextIOBase):
+        return lambda data: write(strings.text_of(data))
+    if isinstance(real, io.BufferedIOBase | io.RawIOBase):
+        return lambda data: write(strings.bytes_of(data))
+    return write
 
 
 CHANGED: dict[str, _Getter] = {

@@ -92,7 +92,7 @@ _open_files: weakref.WeakSet[File] = weakref.WeakSet()
 def open_file(name: Any, mode: str = "r", buffering: int = -1, **python_3_options: Any) -> Any:
     if python_3_options:
         return open(name, mode, buffering, **python_3_options)
-    raw = io.FileIO(name, "".join(letter for letter in mode if letter not in "btU") or "r")
+    raw = io.FileIO(name, (mode.lstrip("U")[:1] or "r") + "+" * ("+" in mode))  # as in C, "wr" is "w"
     file = (_Updater if "+" in mode else _Writer if raw.writable() else Reader)(raw)
     file.reads_text, file.universal_newlines, file.unbuffered = "b" not in mode, "U" in mode, buffering in (0, 1)
     _open_files.add(file)

@@ -16,9 +16,11 @@ _TYPE_ERRORS = (
 
 def suggests_python_2(error: BaseException) -> bool:
     if isinstance(error, SyntaxError):
-        return _is_python_2(error.filename or "")
+        from demitasse.runner.python2.translation import is_only_python_2  # the parser takes a while to load
+
+        return is_only_python_2(error.filename or "")
     if isinstance(error, NameError):
-        from demitasse.runner.python2.builtin_names import NAMES  # the parser takes a while to load
+        from demitasse.runner.python2.builtin_names import NAMES
 
         return error.name in NAMES
     if isinstance(error, ModuleNotFoundError):
@@ -30,16 +32,3 @@ def suggests_python_2(error: BaseException) -> bool:
     if isinstance(error, AttributeError):
         return error.name in _DROPPED_ATTRIBUTES
     return isinstance(error, TypeError) and str(error) in _TYPE_ERRORS
-
-
-def _is_python_2(path: str) -> bool:
-    from demitasse.runner.python2 import syntax, translation
-
-    parsed_by = []
-    for parse in syntax.parse, syntax.parse_quietly:
-        try:
-            parse(translation.read_source(path), path)
-        except (SyntaxError, OSError):
-            continue
-        parsed_by.append(parse)
-    return parsed_by == [syntax.parse]

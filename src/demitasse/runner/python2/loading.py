@@ -18,7 +18,7 @@ def install() -> None:
     sys.path_hooks.append(_Script)
     for stream in sys.stdin, sys.stdout:
         if isinstance(stream, io.TextIOWrapper) and not stream.closed:
-            stream.reconfigure(errors="surrogateescape")  # strings may hold any bytes
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")  # bytes passed through, in any locale
 
 
 class Loader(SourceFileLoader):

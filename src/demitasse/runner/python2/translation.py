@@ -24,16 +24,23 @@ def read_source(path: str) -> str:
 
 def translated(source: str, path: str) -> ast.Module | None:
     """The tree that does what this Python 2 did, or None for a text that can only be Python 3."""
-    try:
-        as_python_3 = syntax.parse_quietly(source, path)
-    except SyntaxError:
-        return meaning.rewritten(syntax.parse(source, path))
-    if any(map(_is_new, ast.walk(as_python_3))):
+    as_python_3 = _as_python_3(source, path)
+    if as_python_3 and any(map(_is_new, ast.walk(as_python_3))):
         return None
     try:
         return meaning.rewritten(syntax.parse(source, path))
     except SyntaxError:
+        if as_python_3 is None:
+            raise
         return None
+
+
+def is_only_python_2(path: str) -> bool:
+    try:
+        source = read_source(path)
+        return _as_python_3(source, path) is None and syntax.parse(source, path) is not None
+    except (OSError, SyntaxError):
+        return False
 
 
 def compiled(program: ast.Module | str, path: str) -> CodeType:
@@ -45,15 +52,19 @@ def compiled(program: ast.Module | str, path: str) -> CodeType:
 
 def expression(source: str) -> CodeType:
     """Code for `eval`. Programs read whole data files that way, so the slow parser sees only what needs it."""
-    try:
-        module = syntax.parse_quietly(source, "<string>")
-    except SyntaxError:
-        module = syntax.parse(source, "<string>")
+    module = _as_python_3(source, "<string>") or syntax.parse(source, "<string>")
     match module.body:
         case [ast.Expr()]:
             statement: Any = meaning.rewritten(module).body[0]
             return compile(ast.Expression(statement.value), "<string>", "eval")
     return compile(source, "<string>", "eval")
+
+
+def _as_python_3(source: str, path: str) -> ast.Module | None:
+    try:
+        return syntax.parse_quietly(source, path)
+    except SyntaxError:
+        return None
 
 
 def _is_new(node: ast.AST) -> bool:
