@@ -81,7 +81,7 @@ def test_a_damaged_file_is_named(small_folder, put, file):
     folder, name = file.split("/")
     put({f"{folder}/{path.name}": path.read_bytes() for path in (small_folder / folder).iterdir()})
     whole = (small_folder / file).read_bytes()
-    middle = len(whole) // 2 + 3
+    middle = len(whole) // 2 + 7  # inside a row of the table
     for damaged in b"", b"<html>Not Found</html>", whole[:middle], whole[:middle] + b"?" * 9 + whole[middle + 9 :]:
         if name.endswith(".mat") and len(damaged) == len(whole):
             damaged = whole[:140] + b"?" * 9 + whole[149:]  # past the free text with which it starts
