@@ -207,7 +207,7 @@ def test_the_gradient_printer_prints_in_training_alone(capsys):
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
 def test_seqtext_printer(encoding, end, tmp_path):
     result, words = tmp_path / "result.txt", tmp_path / "words.txt"
-    words.write_bytes(end.join(["café", "au", "lait"]).encode(encoding))
+    words.write_bytes(end.join(["café", "au ", "lait"]).encode(encoding))
 
     def written(options, **columns):
         assert metrics(evaluator.seqtext_printer, {"result_file": str(result), **options}, **columns) == {}

@@ -167,4 +167,5 @@ def seqtext_printer(
 
 
 def _words(path: str) -> list[str]:
-    return [line.removesuffix("\n") for line in io.StringIO(read_text(path), newline=None)]
+    lines = (line.removesuffix("\n") for line in io.StringIO(read_text(path), newline=None))
+    return [line.rstrip(" \t") or line for line in lines]  # in a dictionary of characters, a space is a word

@@ -1,7 +1,7 @@
 """What evaluators share: their running totals, and the layers' outputs as the arrays that scores are made from."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from demitasse import ops
 from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
+from demitasse.core.tape import pull_back
+from demitasse.core.tensor import Tensor
 from demitasse.paddle.v2 import graph
 from demitasse.paddle.v2.output import Output
 from demitasse.train import metrics
@@ -20,6 +22,15 @@ Report = Callable[[Any], dict[str, float]]  # the key "" stands for the evaluato
 
 class GradientEvaluator(graph.Evaluator):
     """Its tally gets the cost's gradient for each input, in training only. Where there is none, it gets Output()."""
+
+
+def observed(evaluator: graph.Evaluator, known: Mapping[graph.Node, Output], cost: Tensor) -> list[Output]:
+    """What an evaluator's tally gets of a batch. Only a cost that was recorded has gradients."""
+    outputs = [known[node]._replace(logits=None) for node in evaluator.inputs]
+    if not isinstance(evaluator, GradientEvaluator):
+        return outputs
+    with record(False):
+        return [Output(None if y.value is None else pull_back([cost], [1], [y.value])[0]) for y in outputs]
 
 
 class Tally:
