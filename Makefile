@@ -46,6 +46,7 @@ $(PEERS): | $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
+	$(BIN)/python benchmarks/lstm_race.py
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))

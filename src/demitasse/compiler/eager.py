@@ -35,7 +35,7 @@ def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
     if isinstance(op, Subgraph):
         return op.plan_for(arrays)._run(arrays)
     limit = _LIMITS.get(type(op), _SMALL)
-    if not (op.is_view or op.has_effect) and any([array.size > limit for array in arrays]):
+    if not (op.is_view or op.has_effect) and any(array.size > limit for array in arrays):
         backend = active_backend()
         key = op, backend, *[(array.shape, array.strides, array.dtype) for array in arrays]
         if (lone := _ready.get(key)) is None and all(is_known(spec.shape) for spec in specs):

@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from demitasse.core.errors import ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.data.sampling import Ids
+from demitasse.ops.ragged import Ragged
 
 Array = NDArray[Any]
 Item = tuple[Any, ...]
@@ -94,13 +95,33 @@ def joined(blocks: Iterable[Block]) -> Block:
         if parts and block.shapes != parts[0].shapes:
             raise ShapeError(
                 f"a batch needs samples of one shape, but {_with_shapes(parts[0])} and {_with_shapes(block)}; "
-                "put resize((height, width)), or resize(size) and a crop, before batch()"
+                "put resize((height, width)), or resize(size) and a crop, before batch(); for sequences, use `ragged`"
             )
         parts.append(block)
     if len(parts) == 1:
         return parts[0]
     columns = zip(*(part.columns for part in parts), strict=True)
     return Block(parts[0].source, np.concatenate([part.ids for part in parts]), tuple(map(np.concatenate, columns)))
+
+
+def joined_ragged(blocks: Iterable[Block], places: Sequence[int]) -> Item:
+    """Make a batch whose columns at `places` are sequences of any lengths."""
+    parts, batch = list(blocks), {}
+    for place in places:
+        for part in parts:
+            if place >= len(part.columns):
+                raise ArgumentError(f"batch got ragged={list(places)}, but {part.name} has {len(part.columns)} parts")
+            shape, first = part.columns[place].shape[1:], parts[0].columns[place].shape[1:]
+            if not shape or (shape[1:] != first[1:] and (0,) not in (shape, first)):
+                problem = f"part {place} of {part.name} has the shape {shape}"
+                raise ShapeError(f"{problem}, but needs to be a sequence whose steps are like the others'")
+        batch[place] = Ragged.of(sequence for part in parts for sequence in part.columns[place])
+    others = (
+        Block(part.source, part.ids, tuple(x for place, x in enumerate(part.columns) if place not in batch))
+        for part in parts
+    )
+    stacked = map(standard, joined(others).columns)
+    return tuple(batch[place] if place in batch else next(stacked) for place in range(len(parts[0].columns)))
 
 
 def merged(blocks: Iterable[Block]) -> Iterator[Block]:

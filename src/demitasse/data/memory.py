@@ -10,15 +10,16 @@ from demitasse.data import checks
 from demitasse.data.blocks import Array, Block
 from demitasse.data.pipeline import Pipeline, pipeline_of
 from demitasse.data.sampling import Ids
+from demitasse.ops.ragged import Ragged
 
 
-def arrays(*columns: ArrayLike, classes: Iterable[str] | None = None) -> Pipeline:
+def arrays(*columns: ArrayLike | Ragged, classes: Iterable[str] | None = None) -> Pipeline:
     """Give an item for each row of the arrays: `arrays(x, y)` gives (x[0], y[0]), and so on.
 
     Real numbers come out as float32 and whole numbers as int64. A first array of uint8 with three or four axes
     holds pictures, as (N, H, W), (N, C, H, W) or (N, H, W, C), and they come out as (C, H, W), from 0 to 1.
     A second array of one whole number a row holds labels, which `classes` names.
-    The arrays are not copied, so a memory map stays on disk.
+    The arrays are not copied, so a memory map stays on disk. A Ragged gives each item one of its sequences.
     """
     if not columns:
         raise ArgumentError("arrays got nothing, but needs at least one array")
@@ -26,7 +27,8 @@ def arrays(*columns: ArrayLike, classes: Iterable[str] | None = None) -> Pipelin
     if any(len(other) != len(first) for other in others):
         lengths = [len(column) for column in (first, *others)]
         raise ShapeError(f"arrays got the lengths {lengths}, but needs them all equal")
-    return pipeline_of(Arrays([_channels_first(first), *others], checks.class_names(classes)))
+    ragged = [place for place, column in enumerate(columns) if isinstance(column, Ragged)]
+    return pipeline_of(Arrays([_channels_first(first), *others], checks.class_names(classes)), ragged)
 
 
 class Arrays:
@@ -51,17 +53,23 @@ class Arrays:
         return len(self.columns[0])
 
     def read(self, ids: Ids, enough_pixels: int | None) -> Iterable[Block]:
-        return [Block(self, ids, tuple(column[ids] for column in self.columns))]
+        if all(column.dtype != object for column in self.columns):
+            return [Block(self, ids, tuple(column[ids] for column in self.columns))]
+        return [Block(self, one, tuple(column[one[0]][None].copy() for column in self.columns)) for one in ids[:, None]]
 
     def describe(self, sample: int) -> str:
         return f"sample {sample}"
 
 
-def _numbers(column: ArrayLike) -> Array:
+def _numbers(column: ArrayLike | Ragged) -> Array:
+    if isinstance(column, Ragged):
+        if len(column.offsets) > 1:
+            raise ShapeError("arrays got sequences of sequences, but needs a Ragged with one level")
+        return np.fromiter(column.unpack(), object, len(column))
     try:
         array = np.asarray(column)
     except ValueError as error:
-        raise ShapeError(f"arrays needs the rows of an array to have one shape: {error}") from None
+        raise ShapeError(f"arrays needs the rows of an array to have one shape, or a Ragged: {error}") from None
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"arrays got values of the type {array.dtype}, but needs numbers")
     if array.ndim == 0:

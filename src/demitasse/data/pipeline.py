@@ -20,9 +20,9 @@ from demitasse.data.sampling import Ids, held_out, shuffled
 Size = int | Sequence[int]
 
 
-def pipeline_of(source: Source) -> "Pipeline":
+def pipeline_of(source: Source, ragged: Sequence[int] = ()) -> "Pipeline":
     """Return the pipeline that gives a source's samples as they are."""
-    return Pipeline(source, np.arange(len(source), dtype=np.int64))
+    return Pipeline(source, np.arange(len(source), dtype=np.int64), _ragged=tuple(ragged))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +42,7 @@ class Pipeline:
     _stages: tuple[stages.Stage, ...] = ()
     _batch_size: int | None = None
     _drop_last: bool = False
+    _ragged: tuple[int, ...] = ()  # the parts of an item that are sequences
     _batch_functions: tuple[Callable[..., Any], ...] = ()
     _prefetch_depth: int = 0
 
@@ -172,11 +173,19 @@ class Pipeline:
 
     # Delivering them
 
-    def batch(self, size: int, drop_last: bool = False) -> "Pipeline":
-        """Stack every `size` samples. The last batch may be smaller, unless `drop_last` leaves it out."""
+    def batch(self, size: int, drop_last: bool = False, *, ragged: Sequence[int] | None = None) -> "Pipeline":
+        """Stack every `size` samples. The last batch may be smaller, unless `drop_last` leaves it out.
+
+        `ragged` lists the places in an item of sequences, which are joined into a Ragged instead. By default they are
+        the places at which `arrays` got one.
+        """
+        if not (ragged is None or isinstance(ragged, list | tuple)):
+            raise ArgumentError(f"batch got ragged={ragged!r}, but needs a list of places in an item, such as [0]")
+        places = self._ragged if ragged is None else tuple(checks.whole_number(n, "a ragged place", 0) for n in ragged)
         if self._batch_size:
             raise ArgumentError(f"the pipeline already gives batches of {self._batch_size}, and needs only one batch()")
-        return replace(self, _batch_size=checks.whole_number(size, "the batch size"), _drop_last=drop_last)
+        size = checks.whole_number(size, "the batch size")
+        return replace(self, _batch_size=size, _drop_last=drop_last, _ragged=places)
 
     def prefetch(self, depth: int = 2) -> "Pipeline":
         """Prepare up to `depth` items ahead in a thread; 0 turns that off."""
@@ -193,7 +202,9 @@ class Pipeline:
         ids = self._order(number)[start * (self._batch_size or 1) :]
         reader = Reader(self._source, self._stages, number)
         items = (
-            reader.batches(ids, self._batch_size, self._batch_functions) if self._batch_size else reader.samples(ids)
+            reader.batches(ids, self._batch_size, self._ragged, self._batch_functions)
+            if self._batch_size
+            else reader.samples(ids)
         )
         return prefetched(items, self._prefetch_depth) if self._prefetch_depth else items
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from demitasse.core.threads import get_threads
 from demitasse.data.background import Result, in_parallel
-from demitasse.data.blocks import Block, Item, Source, joined
+from demitasse.data.blocks import Block, Item, Source, joined, joined_ragged
 from demitasse.data.sampling import Ids
 from demitasse.data.stages import Stage, called
 
@@ -33,13 +33,16 @@ class Reader:
             for block in chain.from_iterable(results):
                 yield from block.items()
 
-    def batches(self, ids: Ids, size: int, functions: Sequence[Callable[..., Any]]) -> Generator[Item, None, None]:
+    def batches(
+        self, ids: Ids, size: int, ragged: Sequence[int], functions: Sequence[Callable[..., Any]]
+    ) -> Generator[Item, None, None]:
         """Yield these samples in batches, each passed through `functions`."""
         task_size = size if self.source.in_memory else min(size, FILES_PER_TASK)
         tasks = (task for batch in _pieces(ids, size) for task in _pieces(batch, task_size))
-        with closing(self._run(joined, tasks)) as results:
+        with closing(self._run(lambda blocks: list(blocks) if ragged else [joined(blocks)], tasks)) as results:
             for batch in _pieces(ids, size):
-                item: Item = joined(islice(results, math.ceil(len(batch) / task_size))).finished().columns
+                blocks = chain.from_iterable(islice(results, math.ceil(len(batch) / task_size)))
+                item: Item = joined_ragged(blocks, ragged) if ragged else joined(blocks).finished().columns
                 for function in functions:
                     item = called(function, item)
                 yield item

@@ -31,10 +31,13 @@ from demitasse.nn.losses import binary_cross_entropy, cross_entropy, huber_loss,
 from demitasse.nn.module import Module
 from demitasse.nn.norm import BatchNorm, LayerNorm
 from demitasse.nn.parameter import Parameter
+from demitasse.nn.recurrent import GRU, LSTM, SequencePool
 from demitasse.nn.weights import load_weights, save_weights
 
 __all__ = [
     "ELU",
+    "GRU",
+    "LSTM",
     "AvgPool2d",
     "BatchNorm",
     "Conv1d",
@@ -56,6 +59,7 @@ __all__ = [
     "Parameter",
     "ReLU",
     "Residual",
+    "SequencePool",
     "Sequential",
     "SiLU",
     "Sigmoid",

@@ -7,9 +7,10 @@ from demitasse import ops
 from demitasse.core.context import located
 from demitasse.core.errors import ArgumentError, RangeError, ShapeError
 from demitasse.core.spec import is_whole, shapes_differ
-from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 from demitasse.nn.module import Module
+from demitasse.ops.ragged import Ragged, same_rows
 
 Layer = Callable[..., Any]
 
@@ -57,10 +58,11 @@ class Residual(Module):
         self.body = _checked(body, "Residual")
         self.shortcut = None if shortcut is None else _checked(shortcut, "Residual")
 
-    def forward(self, x: Tensor) -> Tensor:
-        skipped = tensor(x if self.shortcut is None else self.shortcut(x))
-        y = tensor(self.body(x))
+    def forward(self, x: Tensor | Ragged) -> Tensor | Ragged:
+        around = x if self.shortcut is None else self.shortcut(x)
+        through = self.body(x)
+        y, skipped = same_rows(through, around, "Residual")
         if shapes_differ(y.shape, skipped.shape):
             problem = f"the body gives the shape {y.shape}, but the shortcut {skipped.shape}; give it one that matches"
             raise located(ShapeError(problem), "Residual")
-        return ops.add(y, skipped)
+        return through.with_rows(y + skipped) if isinstance(through, Ragged) else ops.add(y, skipped)

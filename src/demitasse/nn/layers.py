@@ -2,19 +2,19 @@
 
 from demitasse import ops
 from demitasse.core.tensor import Tensor
-from demitasse.nn.module import BuiltinLayer, refuse_input
+from demitasse.nn.module import BuiltinLayer, RowWiseLayer, refuse_input
 from demitasse.ops.rules import real_number
 from demitasse.ops.window import Padding, Sizes, Window
 
 
-class ReLU(BuiltinLayer):
+class ReLU(RowWiseLayer):
     """max(x, 0)"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.relu(x)
 
 
-class LeakyReLU(BuiltinLayer):
+class LeakyReLU(RowWiseLayer):
     """x where x > 0, else slope * x."""
 
     def __init__(self, slope: float = 0.01) -> None:
@@ -24,7 +24,7 @@ class LeakyReLU(BuiltinLayer):
         return ops.leaky_relu(x, self.slope)
 
 
-class ELU(BuiltinLayer):
+class ELU(RowWiseLayer):
     """x where x > 0, else alpha * (exp(x) - 1)."""
 
     def __init__(self, alpha: float = 1.0) -> None:
@@ -34,21 +34,21 @@ class ELU(BuiltinLayer):
         return ops.elu(x, self.alpha)
 
 
-class SiLU(BuiltinLayer):
+class SiLU(RowWiseLayer):
     """x * sigmoid(x)"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.silu(x)
 
 
-class Sigmoid(BuiltinLayer):
+class Sigmoid(RowWiseLayer):
     """1 / (1 + exp(-x))"""
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.sigmoid(x)
 
 
-class Tanh(BuiltinLayer):
+class Tanh(RowWiseLayer):
     """The hyperbolic tangent."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class Softmax(BuiltinLayer):
         return ops.softmax(x, self.axis)
 
 
-class Dropout(BuiltinLayer):
+class Dropout(RowWiseLayer):
     """In training, sets each element to 0 with probability `rate`, and divides the others by 1 - rate."""
 
     def __init__(self, rate: float = 0.5, *, seed: int | None = None) -> None:

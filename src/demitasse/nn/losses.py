@@ -1,9 +1,13 @@
-"""Losses. Each takes a model's output and the target, and gives their mean unless `reduction` is "sum" or "none"."""
+"""Losses. Each takes a model's output and the target, and gives their mean unless `reduction` is "sum" or "none".
+
+Of two Raggeds, each step counts as a sample.
+"""
 
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.ops.ragged import same_rows
 from demitasse.ops.rules import real_number
 
 
@@ -15,7 +19,7 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
 
 def _matched(name: str, output: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
     """Broadcasting (n, 1) against (n,) would give a plausible, wrong loss."""
-    output, target = tensor(output), tensor(target)
+    output, target = same_rows(output, target, name)
     if shapes_differ(output.shape, target.shape):
         raise ShapeError(f"{name}: got a target of shape {target.shape}, but needs the output's, {output.shape}")
     return output, tensor(target, output.dtype) if output.dtype.kind == "f" else target
@@ -34,6 +38,7 @@ def cross_entropy(
     The mean leaves out places with `ignore_label`. `smoothing` spreads that share of each label over all classes.
     """
     smoothing = real_number(smoothing, "smoothing", 0, 1)
+    logits, labels = same_rows(logits, labels, "cross_entropy")
     losses = ops.softmax_cross_entropy(logits, labels, ignore_label)
     counted = 1 if ignore_label is None else ops.cast(ops.not_equal(labels, ignore_label), losses.dtype)
     if smoothing:

@@ -18,6 +18,7 @@ from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import Variable
 from demitasse.core.watched import Watched
 from demitasse.nn.summary import Row, format_summary
+from demitasse.ops.ragged import Ragged
 from demitasse.ops.random import RandomStream
 
 _M = TypeVar("_M", bound="Module")
@@ -83,6 +84,8 @@ class Module(Watched):
             variables = [item for _, item in self._members() if isinstance(item, Variable)]
             if variables or not any(isinstance(item, Module) for _, item in self._members()):
                 _calls.rows.append(Row(name, kind, y.shape if isinstance(y, Tensor) else None, variables))
+        if name and isinstance(y, Ragged):
+            return y.with_rows(tap(name, y.rows))
         return tap(name, y) if name and isinstance(y, Tensor) else y
 
     def _members(self) -> Iterator[tuple[str, "Module | Variable"]]:
@@ -173,8 +176,22 @@ class BuiltinLayer(Module, Explained):
     def __init__(self) -> None:
         """Defined so that stray arguments are explained."""
 
-    def _as_input(self, x: Any) -> Tensor:
+    def _as_input(self, x: Any) -> Any:
         return tensor(x)
+
+
+class RowWiseLayer(BuiltinLayer):
+    """It treats each row alike, so it takes a Ragged too, and gives one."""
+
+    _least_axes = 1  # of the rows; with fewer, it would work across the sequences
+
+    def _run(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if len(args) == 1 and isinstance(x := args[0], Ragged):
+            if x.rows.ndim < self._least_axes:
+                problem = f"got a Ragged with rows of shape {x.rows.shape}, but needs (steps, features)"
+                raise ShapeError(f"layer {name or type(self).__name__}: {problem}")
+            return x.with_rows(super()._run(name, [x.rows], kwargs))
+        return super()._run(name, args, kwargs)
 
 
 def _has_state(item: Module | Variable) -> bool:

@@ -5,13 +5,13 @@ from demitasse.core.context import context, record
 from demitasse.core.spec import differ
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.nn.init import Initializer, ones, zeros
-from demitasse.nn.module import BuiltinLayer, refuse_input
+from demitasse.nn.module import RowWiseLayer, refuse_input
 from demitasse.nn.parameter import Parameter
 from demitasse.ops.norm import samples_per_channel
 from demitasse.ops.rules import real_number
 
 
-class BatchNorm(BuiltinLayer):
+class BatchNorm(RowWiseLayer):
     """Normalises each channel of (batch, channels, ...), then applies a learnt scale and shift.
 
     In training it uses the batch's statistics, and moves the stored mean and unbiased variance `momentum` of the way
@@ -52,8 +52,10 @@ class BatchNorm(BuiltinLayer):
         return mean, variance
 
 
-class LayerNorm(BuiltinLayer):
+class LayerNorm(RowWiseLayer):
     """Normalises along the last axis, then applies a learnt scale and shift."""
+
+    _least_axes = 2
 
     def __init__(self, *, epsilon: float = 1e-5) -> None:
         self.scale, self.shift = Parameter((None,), ones), Parameter((None,), zeros)

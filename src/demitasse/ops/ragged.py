@@ -117,6 +117,18 @@ def require_ragged(x: Any, what: str) -> None:
         raise located(DTypeError(f"got a {type(x).__name__}, but needs a Ragged; make one with `Ragged.of`"), what)
 
 
+def same_rows(a: TensorLike, b: TensorLike, what: str) -> tuple[Tensor, Tensor]:
+    """Two tensors, or the rows of two Raggeds, which must hold sequences of the same lengths."""
+    if not isinstance(a, Ragged) and not isinstance(b, Ragged):
+        return tensor(a), tensor(b)
+    if not (isinstance(a, Ragged) and isinstance(b, Ragged)):
+        problem = "got a Ragged and a tensor, but needs two of a kind; pool the sequences, or make both Ragged"
+        raise located(DTypeError(problem), what)
+    if len(a.offsets) != len(b.offsets) or not all(map(np.array_equal, a.offsets, b.offsets)):
+        raise located(ShapeError(f"got sequences of the lengths {a.lengths} and {b.lengths}, but needs the same"), what)
+    return a.rows, b.rows
+
+
 def offsets_of(lengths: Sequence[int] | Array) -> Array:
     """One level of offsets, for sequences of these lengths."""
     offsets = np.zeros(len(lengths) + 1, int64)

@@ -12,6 +12,7 @@ from demitasse.core.errors import ArgumentError, DataError
 from demitasse.core.operand import Operand
 from demitasse.core.tensor import as_array
 from demitasse.data import Pipeline
+from demitasse.ops.ragged import Ragged
 
 Batches = Pipeline | Iterable[Sequence[Any]]
 _CURE = "for whole arrays, use `data.arrays(x, y).batch(size)`"
@@ -20,7 +21,7 @@ _CURE = "for whole arrays, use `data.arrays(x, y).batch(size)`"
 def check_batches(data: Batches) -> None:
     if isinstance(data, Pipeline) and data.batch_size is None:
         raise ArgumentError("got single samples, but needs batches: end the pipeline with `.batch(size)`")
-    if not isinstance(data, Iterable) or isinstance(data, str | np.ndarray | Operand):
+    if not isinstance(data, Iterable) or isinstance(data, str | np.ndarray | Operand | Ragged):
         raise ArgumentError(f"got data of type {type(data).__name__}, but needs a pipeline or batches; {_CURE}")
 
 
@@ -35,7 +36,7 @@ def read_batches(data: Batches, epoch: int = 0, start: int = 0) -> Generator[lis
 
 def as_data(item: Any) -> Any:
     """Lists and other libraries' arrays would count as constants of the plan."""
-    is_array = isinstance(item, list) or (hasattr(item, "__array__") and not isinstance(item, Operand))
+    is_array = isinstance(item, list) or (hasattr(item, "__array__") and not isinstance(item, Operand | Ragged))
     return as_array(item, copy=None) if is_array else item
 
 
@@ -52,6 +53,8 @@ def as_batch(batch: Sequence[Any]) -> list[Any]:
 
 
 def count_samples(batch: Sequence[Any]) -> int:
-    """The length of the target's first array, or failing that of an input."""
-    arrays, _ = tree.flatten(batch[::-1], lambda item: bool(getattr(item, "shape", ())))
+    """The length of the target's first array, or failing that of an input. Each step of a ragged target counts."""
+    if isinstance(batch[-1], Ragged):
+        return len(batch[-1].rows)
+    arrays, _ = tree.flatten(batch[::-1], lambda item: isinstance(item, Ragged) or bool(getattr(item, "shape", ())))
     return len(arrays[0]) if arrays else 0

@@ -13,6 +13,7 @@ from demitasse.core.tensor import Tensor
 from demitasse.data import Pipeline
 from demitasse.io.tensor_files import PathLike
 from demitasse.nn.module import Module, evaluating
+from demitasse.ops.ragged import Ragged
 from demitasse.optim.optimizer import Optimizer
 from demitasse.train import checkpoint
 from demitasse.train.batches import Batches, as_batch, as_data, check_batches, count_samples, read_batches
@@ -174,7 +175,8 @@ class Trainer:
         samples = 0
         with evaluating(self._model), closing(read_batches(data)) as batches:
             for batch in batches:
-                loss, output, target = _as_arrays((*self._test(*batch), batch[-1]))
+                results = (*self._test(*batch), batch[-1])
+                loss, output, target = _as_arrays([x.rows if isinstance(x, Ragged) else x for x in results])
                 metrics = default_metrics(output, target) if self._metrics is None else self._metrics
                 scores = {"loss": loss, **{name: metric(output, target) for name, metric in metrics.items()}}
                 count = count_samples(batch)
@@ -185,7 +187,7 @@ class Trainer:
         return {name: total / samples for name, total in totals.items()}
 
     def predict(self, *inputs: Any) -> Array:
-        """Return the model's output for one batch, in eval mode."""
+        """Return the model's output for one batch, in eval mode. Tensors become arrays, and a Ragged stays one."""
         with evaluating(self._model):
             return _as_arrays(self._predict(*map(as_data, inputs)))
 
