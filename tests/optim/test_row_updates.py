@@ -164,7 +164,7 @@ def test_a_compiled_function_can_go_on_after_the_step_and_is_undone_if_it_raises
 def test_a_bad_id_or_gradient_changes_nothing():
     table = new_table()
     step = dm.train.Step(lambda ids, k: ops.sqrt(abs(k * ops.embedding(table, ids, sparse=True))).sum(), optim.SGD(1.0))
-    with pytest.raises(dm.RangeError, match="got the id 7, but needs one from 0 to 6"):
+    with pytest.raises(dm.RangeError, match="got the index 7, but needs one from 0 to 6"):
         step(np.array([1, 7]), np.float32(1))
     with pytest.raises(NonFiniteError, match="a gradient"):
         step(np.array([1, 2]), np.float32(0))

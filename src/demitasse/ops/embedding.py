@@ -50,7 +50,7 @@ def embedding(table: TensorLike, ids: TensorLike, *, sparse: bool = False) -> Te
     table, ids = tensor(table), tensor(ids)
     if not table.ndim:
         raise located(ShapeError("got a table with no axes, but needs a row for each id"), "embedding")
-    check_range(ids, table.shape[0], "id")
+    check_range(ids, table.shape[0])
     rows = (TakeSparsely if sparse else Take)()(table, ids)
     if rows._origin and table._variable is not None:
         # Going back needs only the table's shape. If the tape held its values, an update would have to copy them.
