@@ -15,7 +15,7 @@ from demitasse.ops.fused import ChannelSum
 from demitasse.ops.patches import patches
 from demitasse.ops.recurrent import lstm_cell, scan
 from demitasse.ops.response_norm import response_norm_across_channels, response_norm_within_channels
-from demitasse.ops.slopes import with_slope
+from demitasse.ops.slopes import clip_gradient, with_slope
 
 N = None  # the batch size, which is also tried as 0 and as unknown
 
@@ -218,6 +218,7 @@ case("response_norm", partial(oracle.response_norm, reach=(0, 1, 0, 0)), real(N,
 case("response_norm", partial(oracle.response_norm, reach=(0, 0, 1, 1)), real(N, 2, 4, 3),
      call=partial(response_norm_within_channels, size=3), scale=0.3, shift=1, power=0.6)  # fmt: skip
 
+case("clip_gradient", lambda x: x, X, call=lambda x: clip_gradient(x, 1e6))
 case("with_slope", np.sin, X, call=lambda x: with_slope(ops.stop_gradient(ops.sin(x)), x, ops.cos(x)))
 case("lstm_cell", oracle.lstm_cell, real(N, 3), real(N, 12), call=lstm_cell, order="gifo")
 case("lstm_cell", lambda c, g, keep, order: oracle.lstm_cell(c, g, order=order, keep=keep), real(N, 3), real(N, 12),

@@ -30,7 +30,7 @@ class _Beam:
         self._lowest = 0.0  # of all finished paths that were ever kept
 
     def advance(self, extended: Sequence[Path], end: int, max_length: int) -> None:
-        going = []
+        going: list[Path] = []
         for path in extended:
             (self.finished if path.words[-1] == end or len(path.words) == max_length else going).append(path)
         self.alive = self.best(going)[: self._width]

@@ -1,38 +1,23 @@
 """Recurrent nets: a loop over time, which tracing unrolls, and the LSTM's cell."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from demitasse.core.context import located
 from demitasse.core.errors import ShapeError
-from demitasse.core.op import Gradients, Op
-from demitasse.core.spec import Array, Spec, shapes_differ
+from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
-from demitasse.ops.shape import split, stack, zeros
+from demitasse.ops.shape import split, stack
 from demitasse.ops.slopes import with_slope
+from demitasse.ops.stepping import Cut
 
 State = TypeVar("State")
 Function = Callable[[Any], Any]
 
 
-@dataclass(frozen=True)
-class Unstack(Op):
-    """Gives each row. Slices would too, but the gradient of each would be as large as the whole."""
-
-    def shape(self, x: Spec) -> list[Spec]:
-        return [Spec(x.shape[1:], x.dtype)] * x.shape[0]
-
-    def reference(self, xp: Any, x: Array) -> list[Array]:
-        return list(x)
-
-    def gradient(self, g: list[Tensor | None], y: list[Tensor], x: Tensor) -> Gradients:
-        return [lambda: stack([zeros(*y[0].spec) if seed is None else seed for seed in g])]
-
-
 def _rows(x: Tensor) -> list[Tensor]:
-    return [x[0]] if len(x) == 1 else Unstack().apply(x)
+    return [row.reshape(x.shape[1:]) for row in Cut((1,) * len(x)).apply(x)]
 
 
 def scan(

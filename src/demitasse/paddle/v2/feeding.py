@@ -36,14 +36,12 @@ class Feeder:
         try:
             return self._outputs(batch)
         except DemitasseError as error:
+            advice = ""
             if self._fits([batch]):
-                advice = (
-                    "got one sample where a list of samples is needed; make batches with paddle.batch(reader, size)"
-                )
-                raise DataError(advice) from None
+                advice += ". The batch looks like one sample, not a list of them: use paddle.batch(reader, size)"
             if _is_list(batch) and self._fits([(sample,) for sample in batch]):
-                raise type(error)(f"{error}. A sample is a tuple, even of one column: write (x,)") from None
-            raise
+                advice += ". A sample is a tuple, even of one column: write (x,)"
+            raise type(error)(f"{error}{advice}") from None
 
     def _fits(self, batch: Any) -> bool:
         try:
@@ -131,6 +129,8 @@ def _numbers(items: list[Any], dtype: Any) -> Array:
 
 
 def _vectors(items: list[Any], size: int) -> Array:
+    if len({getattr(item, "shape", (size,)) for item in items}) > 1:
+        items = [item.reshape(-1) if isinstance(item, np.ndarray) else item for item in items]
     array = _numbers(items, float32) if items else np.zeros((0, size), float32)
     if array.ndim == 1:
         raise ShapeError(f"got the bare number {array[0]}, but needs a list or array of {size}")

@@ -46,6 +46,7 @@ class Evaluator:
     name: str
     inputs: tuple[Node, ...]
     start: Callable[[], Any]  # gives a fresh tally
+    group: tuple[Node, ...] = ()  # the outputs of the recurrent group in which it was made: it applies with them
 
 
 @dataclass

@@ -6,11 +6,11 @@ from typing import Any
 
 from demitasse import ops
 from demitasse.core.context import locating, record
-from demitasse.core.errors import DataError, DTypeError, NonFiniteError
+from demitasse.core.errors import ArgumentError, DataError, DTypeError, NonFiniteError
 from demitasse.core.rows import Gradient
 from demitasse.core.tensor import Tensor
 from demitasse.ops.rules import whole_number
-from demitasse.paddle.reader.protocol import require_reader
+from demitasse.paddle.reader.protocol import one_pass, require_reader
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 from demitasse.paddle.v2 import event, graph
 from demitasse.paddle.v2.catalog.draft import require_layer
@@ -74,9 +74,10 @@ class SGD:
         topology = Topology(cost, extra_layers)
         with locating("trainer.SGD"):
             self._costs = [require_layer(layer) for layer in topology.layers]
-        self._machine = machine = Machine(topology, parameters, graph.next_seed())
         nodes = set(topology._nodes)
-        self._evaluators = [evaluator for evaluator in graph.evaluators() if nodes.issuperset(evaluator.inputs)]
+        self._evaluators = [e for e in graph.evaluators() if nodes.issuperset(e.inputs) or nodes.intersection(e.group)]
+        topology = Topology(cost, [*topology._nodes, *(x for e in self._evaluators for x in e.inputs)])
+        self._machine = machine = Machine(topology, parameters, graph.next_seed())
         self._updater = Updater(update_equation, machine.variables, machine.specs)
         self._parameters = parameters
         parameters._gradients = {}
@@ -142,10 +143,8 @@ class SGD:
 
 
 def _batches(reader: Reader, what: str) -> Iterator[Sequence[Any]]:
-    batches, empty = reader(), True
-    if not isinstance(batches, Iterable):
-        raise DTypeError(f"calling the reader gave {batches!r}, but needs to give batches to iterate over")
-    for batch in batches:
+    empty = True
+    for batch in one_pass(reader, "the trainer"):
         empty = False
         yield batch
     if empty:

@@ -99,7 +99,7 @@ def mixed(
 
     def finish(projections: Any) -> Node:
         with layer:
-            sizes = [whole_number(size, "size"), *(getattr(each, "size", 0) for each in as_list(projections))]
+            sizes = [whole_number(size, "size"), *(x.size for x in as_list(projections) if isinstance(x, Projection))]
             if len(given := [each for each in dict.fromkeys(sizes) if each]) > 1:
                 raise ShapeError(f"needs one size for itself and its projections, but got {given}")
             terms = _projected(layer, projections, max(sizes))

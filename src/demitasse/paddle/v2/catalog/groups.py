@@ -103,9 +103,9 @@ def recurrent_group(
             facts = {"index": index, "probabilities": node.activation == "softmax" or node.options.get("probabilities")}
             gathered[node] = stand_in(node, node.level + 1, "gathered", inputs=(loop,), options=facts)
     outer = body.moved_after(later, gathered)
-    for evaluator in body.scope.evaluators:
-        graph.add_evaluator(replace(evaluator, inputs=tuple(outer[x] for x in evaluator.inputs)))
     outputs = [outer[node] for node in body.outputs]
+    for evaluator in body.scope.evaluators:
+        graph.add_evaluator(replace(evaluator, inputs=tuple(outer[x] for x in evaluator.inputs), group=tuple(outputs)))
     for node in outputs:
         graph.scope().layers.setdefault(node.name, node)  # an outer step's memory may name it
     return outputs[0] if len(outputs) == 1 else outputs

@@ -76,12 +76,12 @@ def _batch_norm(
 ) -> Output:
     channels = scale.size
     values = x.dense if x.dense.shape[1] == channels else x.dense.reshape(x.rows, channels, node.size // channels)
-    statistics = ops.moments(values) if run.training or tests_on_batch else (mean, variance)
+    centre, spread = ops.moments(values) if run.training or tests_on_batch else (mean, variance)
     if run.training:
         with record(False):
-            for moving, current in zip((mean, variance), statistics, strict=True):
+            for moving, current in (mean, centre), (variance, spread):
                 moving.assign(kept * moving + (1 - kept) * current)
-    y = ops.batch_norm(values, *statistics, scale, bias, epsilon=epsilon)
+    y = ops.batch_norm(values, centre, spread, scale, bias, epsilon=epsilon)
     return x.holding(y if y.shape == x.dense.shape else y.reshape(x.dense.shape))
 
 
