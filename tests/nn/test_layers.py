@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import op_oracles as oracle
 import pytest
+import sequence_oracles
 
 import demitasse as dm
 from demitasse import nn
@@ -18,6 +19,19 @@ def convolution(kind, function, axes, **extra):
 
 def layer_norm(x, scale, shift):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * scale + shift
+
+
+def along_steps(function):
+    """From a function of rows and offsets to one of (2, 4, features)."""
+    return lambda x, *weights: function(x.reshape(8, -1), *weights, bounds=(0, 4, 8)).reshape(2, 4, -1)
+
+
+def lstm(x, w, u, b, bounds):
+    return sequence_oracles.lstm(x @ w.T + b, u.T, bounds=bounds)[0]
+
+
+def gru(x, w, u, b, bounds):
+    return sequence_oracles.gru(x @ w.T + b, u[:6].T, u[6:].T, bounds=bounds, update_keeps=True)
 
 
 # How to make each layer, its input's shape, and its output given the input and its parameters.
@@ -43,6 +57,9 @@ LAYERS = {
     "ConvTranspose3d": convolution(nn.ConvTranspose3d, oracle.conv_transpose, 3, output_padding=(0, 0, 0)),
     "BatchNorm": (nn.BatchNorm, MAPS, lambda x, *affine: oracle.batch_norm(x, *oracle.moments(x), *affine)),
     "LayerNorm": (nn.LayerNorm, MAPS, layer_norm),
+    "LSTM": (partial(nn.LSTM, 3), (2, 4, 5), along_steps(lstm)),
+    "GRU": (partial(nn.GRU, 3), (2, 4, 5), along_steps(gru)),
+    "SequencePool": (partial(nn.SequencePool, "max"), (2, 4, 5), lambda x: x.max(1)),
     "Embedding": (lambda: nn.Sequential(lambda x: (x > 0) * 2, nn.Embedding(3, 5)), (2, 4),
                   lambda x, w: w[(x > 0) * 2]),
     "Sequential": (lambda: nn.Sequential(nn.Tanh(), abs, nn.Linear(3, bias=False)), MAPS,

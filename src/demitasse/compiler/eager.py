@@ -10,6 +10,7 @@ from demitasse.compiler.lone import Lone
 from demitasse.compiler.subgraph import Subgraph
 from demitasse.core.op import Op, run_reference
 from demitasse.core.spec import Array, Spec, is_known
+from demitasse.ops.checks import Check
 from demitasse.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
 from demitasse.ops.crf import CrfLoss, CrfLossGradient, Viterbi
 from demitasse.ops.gru import Gru, GruGradient
@@ -35,13 +36,14 @@ def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
     if isinstance(op, Subgraph):
         return op.plan_for(arrays)._run(arrays)
     limit = _LIMITS.get(type(op), _SMALL)
-    if not (op.is_view or op.has_effect) and any(array.size > limit for array in arrays):
+    has_kernels = isinstance(op, Check) or not (op.is_view or op.has_effect)
+    if has_kernels and any(array.size > limit for array in arrays):
         backend = active_backend()
         key = op, backend, *[(array.shape, array.strides, array.dtype) for array in arrays]
         if (lone := _ready.get(key)) is None and all(is_known(spec.shape) for spec in specs):
             if len(_ready) >= _MOST_KEPT:  # those in use are soon made again
                 _ready.clear()
             lone = _ready[key] = Lone(op, arrays, specs, backend)
-        if lone and lone.is_fast:
-            return lone(arrays)
+        if lone and lone.is_fast and (results := lone(arrays)) is not None:
+            return results
     return run_reference(op, arrays, specs)

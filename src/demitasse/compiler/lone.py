@@ -49,7 +49,8 @@ class Lone:
             self._arena_bytes = plan_memory(builder.launches)
             self._segment = backend.link(backend.gather(builder.launches), builder.slots)
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array]) -> list[Array] | None:
+        """Return the outputs, or None if the op is a check that failed."""
         memories, results, threads = self._slots.copy(), [], get_threads()
         for slot, x in enumerate(arrays):
             memories[slot + 1] = (
@@ -60,10 +61,10 @@ class Lone:
             results.append(layout.shaped(memory, y.shape, y.dtype, y.strides))
         memories[0] = arena = borrow_arena(self._arena_bytes + self._segment.workspace_bytes(threads))
         try:
-            self._segment.run(memories, arena[self._arena_bytes :], threads, None)
+            failed = self._segment.run(memories, arena[self._arena_bytes :], threads, None)
         finally:
             return_arena(arena)
-        return results
+        return results if failed < 0 else None
 
 
 def result_memory(size: int) -> Array:

@@ -1,8 +1,6 @@
 """What the LSTM and the GRU share: their activations, their checks, and the walk along ragged sequences."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,14 +8,13 @@ import numpy as np
 
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.op import Gradients, Op
-from demitasse.core.spec import Array, Shape, Spec, shapes_differ
+from demitasse.core.spec import Array, Shape, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
-from demitasse.ops.index import Take
 from demitasse.ops.ragged import Ragged, time_steps
 from demitasse.ops.recurrent import Function
 from demitasse.ops.rules import float_type
-from demitasse.ops.shape import concatenate, zeros
+from demitasse.ops.stepping import step_through
 
 Activation = str | Callable[[Tensor], Tensor]
 
@@ -100,34 +97,12 @@ class LastGradient(Op):
         return "; give an activation as a function, such as ops.tanh, and the layer is made of ops that can"
 
 
-@dataclass(frozen=True)
-class Cut(Op):
-    """Gives runs of rows. Slices would too, but the gradient of each would be as large as the whole."""
-
-    counts: tuple[int, ...]
-
-    def shape(self, x: Spec) -> list[Spec]:
-        return [Spec((count, *x.shape[1:]), x.dtype) for count in self.counts]
-
-    def reference(self, xp: Any, x: Array) -> list[Array]:
-        return [x[start:end] for start, end in itertools.pairwise(itertools.accumulate(self.counts, initial=0))]
-
-    def gradient(self, g: list[Tensor | None], y: list[Tensor], x: Tensor) -> Gradients:
-        return [lambda: concatenate([zeros(*run.spec) if s is None else s for s, run in zip(g, y, strict=True)])]
-
-
 def walk(step: Callable[..., Sequence[Tensor]], x: Ragged, states: Sequence[Tensor], reverse: bool) -> list[Tensor]:
-    """Run `states = step(rows, *states)` along all sequences at once. Return each state at every row."""
-    steps = list(time_steps(np, x.offsets[-1], reverse))
-    if not steps:
-        return list(step(x.rows, *(state[:0] for state in states)))
-    order = np.concatenate([rows for _, rows in steps])
-    inputs = Take()(x.rows, order)
-    runs = Cut(tuple(len(rows) for _, rows in steps)).apply(inputs) if len(steps) > 1 else [inputs]
-    history, held = [], np.arange(len(x.offsets[-1]) - 1)
-    for (live, _), rows in zip(steps, runs, strict=True):
-        if len(live) < len(held):
-            states, held = [Take()(state, np.searchsorted(held, live)) for state in states], live
-        states = step(rows, *states)
-        history.append(states)
-    return [Take()(concatenate(parts), np.argsort(order)) for parts in zip(*history, strict=True)]
+    """Run `states = step(rows, *states)` along the innermost sequences. Return each state at every row."""
+
+    def both(current: list[Any], _: list[Any], states: list[Any]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        new = step(*current, *states)
+        return new, new
+
+    innermost = Ragged(x.rows, x.offsets[-1:])
+    return [y.rows for y in step_through(both, x.offsets[-1], [innermost], [], states, reverse=reverse)]

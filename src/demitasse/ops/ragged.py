@@ -8,6 +8,7 @@ import numpy as np
 
 from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, DTypeError, RangeError, ShapeError
+from demitasse.core.operand import Operand
 from demitasse.core.spec import Array, differ, int64
 from demitasse.core.tensor import Tensor, TensorLike, as_array, tensor
 
@@ -32,7 +33,11 @@ class Ragged:
     def of(cls, sequences: Iterable[Any], dtype: Any = None) -> "Ragged":
         """Join arrays or lists whose first axes differ in length."""
         with locating("Ragged.of"):
-            arrays = [as_array(sequence, dtype, copy=None) for sequence in sequences]
+            given = list(sequences)
+            if any(isinstance(sequence, Operand) for sequence in given):
+                cure = "give `Ragged` their concatenation and offsets"
+                raise DTypeError(f"got tensors, and reading their values would cut off their gradients; {cure}")
+            arrays = [as_array(sequence, dtype, copy=None) for sequence in given]
             if not arrays:
                 raise ArgumentError("got no sequences, but needs at least one")
             # An empty list says nothing of the rows' shape and type.
