@@ -12,7 +12,7 @@ from demitasse.core.tensor import Tensor
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.reader.protocol import one_pass, require_reader
 from demitasse.paddle.unsupported import NotSupportedError, refusing
-from demitasse.paddle.v2 import event, graph
+from demitasse.paddle.v2 import event, graph, tallies
 from demitasse.paddle.v2.catalog.draft import require_layer
 from demitasse.paddle.v2.feeding import Feeding
 from demitasse.paddle.v2.graph import Node
@@ -131,7 +131,7 @@ class SGD:
     def _forward(self, inputs: list[Output], training: bool) -> tuple[Tensor, Observed]:
         known: dict[Node, Output] = self._machine.forward(inputs, training)
         cost = functools.reduce(ops.add, [known[layer].dense.sum() for layer in self._costs])
-        return cost, [[known[node]._replace(logits=None) for node in each.inputs] for each in self._evaluators]
+        return cost, [tallies.observed(each, known, cost) for each in self._evaluators]
 
     def _gradients(self, inputs: list[Output]) -> tuple[Tensor, Observed, dict[str, Gradient]]:
         with record():
