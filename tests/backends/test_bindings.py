@@ -65,6 +65,31 @@ def real_launches():
     return len(lowered.slots), [(x.kernel, _resolved(x.arguments)) for x in launches.values()]
 
 
+def sequence_launches():
+    """Likewise for sequences, and for a product that runs eagerly."""
+    model, crf = nn.Sequential(nn.LSTM(5), nn.GRU(17)), [dm.Variable(np.ones(s, "f")) for s in (17, 17, (17, 17))]
+
+    def loss(rows):
+        x = model(dm.Ragged(rows, [[0, 3, 3, 7]]))
+        return (ops.crf_loss(x, ops.viterbi(x, *crf), *crf) + ops.sequence_pool(x, "max").sum(1)).sum()
+
+    step = dm.train.Step(loss, dm.optim.SGD(0.1))
+    step(np.ones((7, 3), "f"))
+    lowered = step.plan._main.lowered
+    kinds = {"lstm", "gru", "crf", "viterbi", "sequence", "scatter"}
+    launches = [(x.kernel, _resolved(x.arguments)) for x in lowered.launches if str(x.kernel).split("_")[0] in kinds]
+    product = {
+        "rows": 7,
+        "depth": 300,
+        "columns": 20,
+        "strides": [1, 7, 20, 1],
+        "a": [0, 0],
+        "b": [1, 0],
+        "output": [2, 0],
+    }
+    return len(lowered.slots), [*launches, ("matmul", product)]
+
+
 def mutated(description, rng):
     description = copy.deepcopy(description)
     for _ in range(rng.integers(1, 3)):
@@ -80,9 +105,10 @@ def mutated(description, rng):
     return description
 
 
-def test_changed_numbers_are_refused_or_run_within_the_arrays(module):
+@pytest.mark.parametrize(("make", "least"), [(real_launches, 500), (sequence_launches, 100)])
+def test_changed_numbers_are_refused_or_run_within_the_arrays(module, make, least):
     rng = np.random.default_rng(0)
-    slots, launches = real_launches()
+    slots, launches = make()
     size, guard = 1 << 19, 1 << 16
     blocks = [memory(size + 2 * guard), memory(8 * size + 2 * guard)]
     for block in blocks:
@@ -95,5 +121,5 @@ def test_changed_numbers_are_refused_or_run_within_the_arrays(module):
             ran += 1
         except ValueError:
             refused += 1
-    assert min(ran, refused) > 500
+    assert min(ran, refused) > least
     assert all((block[:guard] == 7).all() and (block[-guard:] == 7).all() for block in blocks)

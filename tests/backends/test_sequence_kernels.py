@@ -6,7 +6,7 @@ from agreement import assert_close, check_against_reference, random_array, with_
 
 import demitasse as dm
 from demitasse import ops
-from demitasse.compiler import eager
+from demitasse.compiler import eager, recycling
 from demitasse.ops.ragged import offsets_of
 
 # Lengths and units: less than a vector; ragged edges; groups of sequences on threads; slices of units on threads.
@@ -130,6 +130,16 @@ def test_the_bits_do_not_depend_on_the_threads(build):
     finally:
         dm.set_threads(before)
     assert results[0] == results[1] == results[2]
+
+
+def test_a_result_keeps_its_memory_while_any_view_of_it_lives():
+    x = dm.tensor(np.ones((300, 300), "float32"))
+    corner = np.asarray(x * 2)[:1, :1]
+    later = [x * 3 for _ in range(20)]
+    assert corner.item() == 2
+    address, shelf = corner.ctypes.data, recycling._idle[19]
+    del later, corner
+    assert (len(shelf), shelf[-1][1]) == (shelf.maxlen, address)
 
 
 def test_ever_changing_shapes_keep_the_cache_bounded(monkeypatch):

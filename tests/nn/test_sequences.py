@@ -41,7 +41,7 @@ def test_each_sequence_gets_what_it_would_alone_as_a_dense_batch(kind):
 @RECURRENT
 def test_the_second_direction_reads_backwards(kind):
     layer, x = kind(4, bidirectional=True).build((None, None, 3)), steps(5).rows[None]
-    for one, other in zip(*(way.parameters() for way in layer.directions), strict=True):
+    for one, other in zip(layer.parameters()[:3], layer.parameters()[3:], strict=True):
         other.assign(one)
     assert_close(layer(x)[:, :, 4:], layer(x[:, ::-1])[:, ::-1, :4])
 
@@ -69,7 +69,8 @@ def test_an_lstm_computes_what_pytorchs_does():
     layer, x = nn.LSTM(4, bidirectional=True, return_state=True), steps(3, 5, 1)
     y, (hidden, cell) = layer(x)
     peer = torch.nn.LSTM(3, 4, bidirectional=True)
-    values = [array for way in layer.directions for array in (*map(np.array, way.parameters()), np.zeros(16))]
+    ours, no_bias = [w.numpy() for w in layer.parameters()], np.zeros(16)
+    values = [*ours[:3], no_bias, *ours[3:], no_bias]
     for parameter, array in zip(peer.parameters(), values, strict=True):
         parameter.data.copy_(torch.from_numpy(array))
     with torch.no_grad():

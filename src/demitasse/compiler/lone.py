@@ -5,14 +5,13 @@ With ragged batches that happens at nearly every call, so this leaves out all th
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from demitasse.backends.base import Backend
 from demitasse.backends.builder import Builder
 from demitasse.backends.steps import Region, Step
 from demitasse.compiler.fuse import fuse
 from demitasse.compiler.lower import handed_out
 from demitasse.compiler.memory import borrow_arena, plan_memory, return_arena
+from demitasse.compiler.recycling import result_memory
 from demitasse.compiler.schedule import needs_broadcast
 from demitasse.compiler.simplify import contracted
 from demitasse.core import layout
@@ -65,7 +64,3 @@ class Lone:
         finally:
             return_arena(arena)
         return results if failed < 0 else None
-
-
-def result_memory(size: int) -> Array:
-    return layout.allocate(size, np.dtype("uint8")) if size > 16384 else np.empty(size, np.uint8)

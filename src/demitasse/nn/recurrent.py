@@ -11,11 +11,16 @@ from demitasse.core.spec import Array, Shape, differ, is_known, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.nn import init
 from demitasse.nn.init import Initializer
-from demitasse.nn.module import BuiltinLayer, Module, refuse_input
+from demitasse.nn.module import BuiltinLayer, refuse_input
 from demitasse.nn.parameter import Parameter
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.sequence import check_pooling
+
+
+def _has_lengths(x: Tensor | Ragged) -> bool:
+    """Not while shapes are inferred with an unknown batch size or number of steps. Such a batch has no sequences."""
+    return isinstance(x, Ragged) or is_known(x.shape[:2])
 
 
 def _as_ragged(x: Tensor | Ragged) -> Ragged:
@@ -26,15 +31,8 @@ def _as_ragged(x: Tensor | Ragged) -> Ragged:
     if x.ndim != 3:
         raise refuse_input(x, "(batch, steps, features), or a Ragged")
     batch, steps, features = x.shape
-    bounds = np.arange(batch + 1) * steps if is_known(x.shape[:2]) else [0]  # only shapes are wanted then
+    bounds = np.arange(batch + 1) * steps if _has_lengths(x) else [0]
     return Ragged(x.reshape(batch * steps, features), [bounds])
-
-
-def _pooled(x: Tensor | Ragged, kind: str) -> Tensor:
-    pooled = ops.sequence_pool(_as_ragged(x), kind)
-    if isinstance(x, Ragged) or is_known(x.shape[:2]):
-        return pooled
-    return ops.zeros((x.shape[0], x.shape[2]), pooled.dtype)
 
 
 def _flag(value: bool, name: str) -> bool:
@@ -56,27 +54,15 @@ class SequencePool(_SequenceLayer):
         self.kind = kind
 
     def forward(self, x: Tensor | Ragged) -> Tensor | Ragged:
-        pooled = _pooled(x, self.kind)
-        return Ragged(pooled, x.offsets[:-1]) if isinstance(x, Ragged) and x.offsets[:-1] else pooled
-
-
-class _Direction(Module):
-    """The parameters of one way along the sequences. Each has a block of rows for each gate."""
-
-    def __init__(self, units: int, gates: int, fill: Initializer, fill_bias: Initializer) -> None:
-        self.input_weight = Parameter((gates * units, None), fill)
-        self.hidden_weight = Parameter((gates * units, units), fill)
-        self.bias = Parameter((gates * units,), fill_bias)
-
-    def projected(self, x: Ragged) -> Ragged:
-        outputs, inputs = self.input_weight.shape
-        if differ(x.rows.shape[1], inputs):
-            raise located(ShapeError(f"got steps of {x.rows.shape[1]} features, but needs {inputs}"), "forward")
-        weight = self.input_weight.build((outputs, x.rows.shape[1]))
-        return x.with_rows(ops.linear(tensor(x.rows, weight.dtype), weight, self.bias))
+        pooled = ops.sequence_pool(_as_ragged(x), self.kind)
+        if isinstance(x, Ragged):
+            return Ragged(pooled, x.offsets[:-1]) if x.offsets[:-1] else pooled
+        return pooled if _has_lengths(x) else ops.zeros((x.shape[0], x.shape[2]), pooled.dtype)
 
 
 class _Recurrent(_SequenceLayer):
+    """Each parameter has a block of rows for each gate."""
+
     _gates: ClassVar[int]
     _state_count: ClassVar[int]
 
@@ -88,51 +74,68 @@ class _Recurrent(_SequenceLayer):
         return_state: bool = False,
         init: Initializer = init.xavier_uniform,
     ) -> None:
-        self.features, self.return_state = whole_number(features, "features", 1), _flag(return_state, "return_state")
-        ways = 2 if _flag(bidirectional, "bidirectional") else 1
-        self.directions = [_Direction(features, self._gates, init, self._fill_bias) for _ in range(ways)]
+        self.features = whole_number(features, "features", least=1)
+        self.bidirectional = _flag(bidirectional, "bidirectional")
+        self.return_state = _flag(return_state, "return_state")
+        self.input_weight, self.hidden_weight, self.bias = self._new_parameters(init)
+        if bidirectional:
+            self.reverse_input_weight, self.reverse_hidden_weight, self.reverse_bias = self._new_parameters(init)
+
+    def _new_parameters(self, fill: Initializer) -> list[Parameter]:
+        rows = self._gates * self.features
+        return [
+            Parameter((rows, None), fill),
+            Parameter((rows, self.features), fill),
+            Parameter((rows,), self._fill_bias),
+        ]
 
     @staticmethod
     def _fill_bias(shape: Shape, generator: np.random.Generator) -> Array:
         return np.zeros(shape)
 
-    def _walk_one(self, x: Ragged, weight: Tensor, first: list[Tensor] | None, reverse: bool) -> tuple[Ragged, ...]:
-        """Return each state at every step, the hidden one first."""
+    def _recur(self, x: Ragged, weight: Tensor, first: list[Tensor], reverse: bool) -> tuple[Ragged, ...]:
+        """From the projected input, return each state at every step, the hidden one first."""
         raise NotImplementedError
 
-    def _first_states(self, state: Any, count: int) -> list[list[Tensor]]:
-        """For each direction, its share of each state."""
-        parts, needed = state if isinstance(state, tuple) else (state,), (count, len(self.directions) * self.features)
-        states = [tensor(part, self.directions[0].bias.dtype) for part in parts]
-        if len(states) != self._state_count or any(shapes_differ(part.shape, needed) for part in states):
-            wanted = f"a tuple (hidden, cell), each of {needed}" if self._state_count == 2 else needed
+    def _one_way(self, x: Ragged, firsts: list[Tensor], reverse: bool) -> tuple[Ragged, ...]:
+        weight, hidden_weight, bias = (
+            (self.reverse_input_weight, self.reverse_hidden_weight, self.reverse_bias)
+            if reverse
+            else (self.input_weight, self.hidden_weight, self.bias)
+        )
+        (outputs, inputs), given = weight.shape, x.rows.shape[1]
+        if differ(given, inputs):
+            raise located(ShapeError(f"got steps of {given} features, but needs {inputs}"), "forward")
+        projected = ops.linear(tensor(x.rows, weight.dtype), weight.build((outputs, given)), bias)
+        own = slice(self.features, None) if reverse else slice(self.features)
+        return self._recur(x.with_rows(projected), hidden_weight.T, [state[:, own] for state in firsts], reverse)
+
+    def _checked_states(self, state: Any, shape: Shape) -> list[Tensor]:
+        states = [tensor(part, self.bias.dtype) for part in (state if isinstance(state, tuple) else (state,))]
+        if len(states) != self._state_count or any(shapes_differ(part.shape, shape) for part in states):
+            needed = f"a tuple (hidden, cell), each of {shape}" if self._state_count == 2 else shape
             found = " and ".join(str(part.shape) for part in states)
-            raise located(ShapeError(f"got a state of shape {found}, but needs {wanted}"), "forward")
-        shares = (ops.split(part, [self.features] * len(self.directions), 1) for part in states)
-        return [list(share) for share in zip(*shares, strict=True)]
+            raise located(ShapeError(f"got a state of shape {found}, but needs {needed}"), "forward")
+        return states
 
     def forward(self, x: Tensor | Ragged, state: TensorLike = None) -> Any:
-        sequences = _as_ragged(x)
-        count = len(sequences.lengths) if isinstance(x, Ragged) else x.shape[0]
-        firsts = None if state is None else self._first_states(state, count)
-        only_shapes = not isinstance(x, Ragged) and not is_known(x.shape[:2])
-        walks = [
-            self._walk_one(way.projected(sequences), way.hidden_weight.T, first, reverse=bool(number))
-            for number, way in enumerate(self.directions)
-            for first in [firsts[number] if firsts and not only_shapes else None]
-        ]
+        sequences, ways = _as_ragged(x), [False, True][: 1 + self.bidirectional]
+        shape = (len(x.lengths) if isinstance(x, Ragged) else x.shape[0], len(ways) * self.features)
+        firsts = [] if state is None else self._checked_states(state, shape)
+        walks = [self._one_way(sequences, firsts if _has_lengths(x) else [], reverse) for reverse in ways]
         rows = _side_by_side([walk[0].rows for walk in walks])
-        y = x.with_rows(rows) if isinstance(x, Ragged) else rows.reshape(*x.shape[:2], rows.shape[1])
+        y = x.with_rows(rows) if isinstance(x, Ragged) else rows.reshape(*x.shape[:2], shape[1])
         if not self.return_state:
             return y
-        lasts = []
-        for place in range(self._state_count):
-            ends = [ops.sequence_pool(walk[place], end) for walk, end in zip(walks, ("last", "first"), strict=False)]
-            last = ops.zeros((count, rows.shape[1]), rows.dtype) if only_shapes else _side_by_side(ends)
-            if firsts and not sequences.lengths.all():  # an empty sequence keeps the state that it had
-                last = ops.where(sequences.lengths[:, None] > 0, last, _side_by_side([way[place] for way in firsts]))
-            lasts.append(last)
+        lasts = _last_states(walks, firsts) if _has_lengths(x) else [ops.zeros(shape, rows.dtype)] * self._state_count
         return y, tuple(lasts) if len(lasts) > 1 else lasts[0]
+
+
+def _last_states(walks: list[tuple[Ragged, ...]], firsts: list[Tensor]) -> list[Tensor]:
+    """The backward walk ends at the first step, and an empty sequence keeps the state that it had."""
+    lasts = [_side_by_side(list(map(ops.sequence_pool, ways, ["last", "first"]))) for ways in zip(*walks, strict=True)]
+    has_steps = walks[0][0].lengths[:, None] > 0
+    return [ops.where(has_steps, *pair) for pair in zip(lasts, firsts, strict=True)] if firsts else lasts
 
 
 def _side_by_side(parts: list[Tensor]) -> Tensor:
@@ -153,8 +156,8 @@ class LSTM(_Recurrent):
         """The forget gate starts open, so that gradients reach far back."""
         return np.repeat([0.0, 1.0, 0.0, 0.0], shape[0] // 4)
 
-    def _walk_one(self, x: Ragged, weight: Tensor, first: list[Tensor] | None, reverse: bool) -> tuple[Ragged, ...]:
-        return ops.lstm(x, weight, reverse=reverse, initial=first)
+    def _recur(self, x: Ragged, weight: Tensor, first: list[Tensor], reverse: bool) -> tuple[Ragged, ...]:
+        return ops.lstm(x, weight, reverse=reverse, initial=first or None)
 
 
 class GRU(_Recurrent):
@@ -165,6 +168,6 @@ class GRU(_Recurrent):
 
     _gates, _state_count = 3, 1
 
-    def _walk_one(self, x: Ragged, weight: Tensor, first: list[Tensor] | None, reverse: bool) -> tuple[Ragged, ...]:
+    def _recur(self, x: Ragged, weight: Tensor, first: list[Tensor], reverse: bool) -> tuple[Ragged, ...]:
         weights = ops.split(weight, [2 * self.features, self.features], 1)
         return (ops.gru(x, *weights, update_keeps=True, reverse=reverse, initial=first[0] if first else None),)
