@@ -64,6 +64,26 @@ def test_shapes_are_known_without_a_batch_size(kind):
     assert (state[0] if kind is nn.LSTM else state).shape == (dm.UNKNOWN, 8)
 
 
+@RECURRENT
+def test_a_compiled_layer_can_be_differentiated(kind):
+    layer, x = kind(4, bidirectional=True).build((None, 3, 3)), steps(6).rows.reshape(2, 3, 3)
+    eager, compiled = (
+        dm.grad(lambda x, f=f: f(x).sum(), [0, *layer.parameters()])(x) for f in (layer, dm.compile(layer))
+    )
+    for found, expected in zip(compiled, eager, strict=True):
+        assert_close(found, expected)
+
+
+def test_a_resumed_run_gives_the_same_bits(tmp_path):
+    words, labels = sentences(24)
+    batches = data.arrays(Ragged.of(words), labels).shuffle(0).batch(8)
+    unbroken, resumed = (dm.Trainer(classifier(), nn.cross_entropy, optim.Adam(0.05)) for _ in range(2))
+    unbroken.fit(batches, 1)
+    unbroken.save_checkpoint(tmp_path / "run")
+    resumed.load_checkpoint(tmp_path / "run")
+    assert resumed.fit(batches, 2) == unbroken.fit(batches, 2)
+
+
 def test_an_lstm_computes_what_pytorchs_does():
     torch = pytest.importorskip("torch")
     layer, x = nn.LSTM(4, bidirectional=True, return_state=True), steps(3, 5, 1)

@@ -66,7 +66,7 @@ class Spec(NamedTuple):
 
 
 def is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
 
 
 def as_shape(sizes: Sequence[int | None]) -> Shape:

@@ -21,6 +21,7 @@ from demitasse.ops.shape import sum_to
 # What a row takes and gives: numbers of any type; floats; anything, to give bool; bool; or a condition and any two.
 Kind = Literal["number", "float", "compare", "logic", "select"]
 Function = Callable[..., Tensor]
+_RANKS = {dtype: rank for rank, dtype in enumerate(DTYPES)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +76,10 @@ def promote(*operands: TensorLike, least: DType = bool_) -> list[Tensor]:
     """Return the operands as tensors of their common type."""
     items = [x if type(x) in (bool, int, float) else tensor(x) for x in operands]
     types = [x.dtype if isinstance(x, Tensor) else _least_type(x) for x in items]
-    dtype = max([least, *types], key=DTYPES.index)
-    return [tensor(x, dtype) for x in items]
+    dtype = max([least, *types], key=_RANKS.__getitem__)
+    return [
+        x if isinstance(x, Tensor) and own == dtype else tensor(x, dtype) for x, own in zip(items, types, strict=True)
+    ]
 
 
 def _least_type(number: float) -> DType:

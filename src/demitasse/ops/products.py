@@ -12,7 +12,7 @@ from demitasse.core.spec import Array, Spec, differ, int32, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.elementwise import promote
 from demitasse.ops.rules import broadcast_shapes, float_type
-from demitasse.ops.shape import expand_dims, moveaxis, reshape, sum_to
+from demitasse.ops.shape import Transpose, expand_dims, reshape, sum_to
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class Matmul(Op):
 
 
 def _swap(x: Tensor) -> Tensor:
-    return moveaxis(x, -1, -2)
+    return Transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))(x)
 
 
 def _rows(x: Tensor) -> Tensor:
-    return reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    return x if x.ndim == 2 else reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 @method
@@ -50,7 +50,7 @@ def matmul(a: TensorLike, b: TensorLike) -> Tensor:
     if b.ndim == 1:
         y = matmul(a, expand_dims(b, 1))
         return reshape(y, y.shape[:-1])
-    if a.ndim and b.ndim == 2 and not differ(a.shape[-1], b.shape[0]):
+    if a.ndim not in (0, 2) and b.ndim == 2 and not differ(a.shape[-1], b.shape[0]):
         return reshape(Matmul()(_rows(a), b), (*a.shape[:-1], b.shape[1]))
     if a.ndim == 1 and b.ndim > 2:
         y = Matmul()(expand_dims(a, 0), b)

@@ -61,7 +61,7 @@ class Step:
 
     `objective(*batch)` returns the loss, or a tuple that starts with it. Calling the Step runs all three parts as one
     plan, and returns that result. A label out of range, or a loss or gradient that is not finite, raises before
-    anything changes, batch-norm statistics included.
+    anything changes, batch-norm statistics included. With a Ragged in the batch, only the update is a plan.
 
     `reduce`, if given, maps the list of gradients to a new one between the other two parts, as ranks do to combine
     theirs. It is traced, so plain Python in it belongs in `ops.python_call`.
