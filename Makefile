@@ -46,6 +46,7 @@ $(PEERS): | $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
+	$(BIN)/python benchmarks/v2_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
 
 against-caffe: $(INSTALLED)

@@ -1,7 +1,7 @@
 """Gradients, by going back along the calls that recorded tensors remember."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,16 +73,22 @@ def pull_back(
 
 
 def pull_back_rows(
-    outputs: Sequence[Tensor], seeds: Sequence[TensorLike], wrt: Sequence[Tensor | Variable]
+    outputs: Sequence[Tensor],
+    seeds: Sequence[TensorLike],
+    wrt: Sequence[Tensor | Variable],
+    stopped: Iterable[Tensor] = (),
 ) -> list[Gradient | None]:
-    """`pull_back`, but a table that was only used through sparse look-ups gets a RowGradient."""
-    targets = {_key(x) for x in wrt}
+    """`pull_back`, but a table that was only used through sparse look-ups gets a RowGradient.
+
+    No gradient passes through the `stopped` tensors.
+    """
+    targets, barriers = {_key(x) for x in wrt}, {x._value for x in stopped}
     calls, affected = [], set(targets)
     for call in _history(outputs):
         holds_target = call.op.is_composite and not targets.isdisjoint(call.outputs)
         if holds_target or any(_key(x) in affected for x in call.inputs):
             calls.append(call)
-            affected.update(y for y in call.outputs if y.dtype.kind == "f")
+            affected.update(y for y in call.outputs if y.dtype.kind == "f" and y not in barriers)
 
     totals: dict[Any, Gradient] = {}
 
@@ -97,6 +103,8 @@ def pull_back_rows(
         add(output, seed)
     for call in reversed(calls):
         arriving = [totals.get(y) if y in targets else totals.pop(y, None) for y in call.outputs]
+        if barriers:
+            arriving = [None if y in barriers else seed for y, seed in zip(call.outputs, arriving, strict=True)]
         if all(seed is None for seed in arriving):
             continue
         inner = call.outputs if call.op.is_composite else ()

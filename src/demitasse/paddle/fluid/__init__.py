@@ -1,0 +1,74 @@
+"""PaddlePaddle's Fluid API, as of release 1.8."""
+
+from demitasse.paddle.fluid import (
+    backward,
+    compiler,
+    core,
+    executor,
+    framework,
+    initializer,
+    layer_helper,
+    layers,
+    param_attr,
+    unique_name,
+)
+from demitasse.paddle.fluid.backward import gradients
+from demitasse.paddle.fluid.catalog.sources import checked_data as data
+from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
+from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
+from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
+from demitasse.paddle.fluid.framework import (
+    Program,
+    Variable,
+    cpu_places,
+    cuda_places,
+    default_main_program,
+    default_startup_program,
+    in_dygraph_mode,
+    is_compiled_with_cuda,
+    name_scope,
+    program_guard,
+)
+from demitasse.paddle.fluid.param_attr import ParamAttr
+from demitasse.paddle.fluid.running.lod_tensor import create_lod_tensor, create_random_int_lodtensor
+from demitasse.paddle.unsupported import refusing
+
+__all__ = [
+    "BuildStrategy",
+    "CPUPlace",
+    "CUDAPlace",
+    "CompiledProgram",
+    "ExecutionStrategy",
+    "Executor",
+    "LoDTensor",
+    "ParallelExecutor",
+    "ParamAttr",
+    "Program",
+    "Scope",
+    "Variable",
+    "backward",
+    "compiler",
+    "core",
+    "cpu_places",
+    "create_lod_tensor",
+    "create_random_int_lodtensor",
+    "cuda_places",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "executor",
+    "framework",
+    "global_scope",
+    "gradients",
+    "in_dygraph_mode",
+    "initializer",
+    "is_compiled_with_cuda",
+    "layer_helper",
+    "layers",
+    "name_scope",
+    "param_attr",
+    "program_guard",
+    "scope_guard",
+    "unique_name",
+]
+__getattr__ = refusing(__name__, __all__)

@@ -1,0 +1,141 @@
+"""Gradients in a program. One operator stands for the whole backward pass, and defines the names NAME@GRAD."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from demitasse import ops
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.rows import numbers_of
+from demitasse.core.tape import pull_back_rows
+from demitasse.core.tensor import Tensor
+from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
+from demitasse.paddle.fluid.graph.lowering import dense, interprets
+from demitasse.paddle.fluid.graph.program import Block, Operator, Role, as_list, name_of
+from demitasse.paddle.fluid.graph.variables import GRAD, Parameter, Variable
+from demitasse.paddle.fluid.running.frame import Frame
+from demitasse.paddle.unsupported import NotSupportedError, refusing
+
+__all__ = ["append_backward", "gradients"]
+__getattr__ = refusing(__name__, __all__)
+
+
+def append_backward(
+    loss: Variable,
+    parameter_list: Iterable[Variable | str] | None = None,
+    no_grad_set: Iterable[Variable | str] | None = None,
+    callbacks: Any = None,
+    checkpoints: Any = None,
+) -> list[tuple[Variable, Variable]]:
+    """Return each trainable parameter that the loss depends on, with its gradient.
+
+    A run raises if the loss or one of those gradients is not finite. `checkpoints` has no effect.
+    """
+    if callbacks:
+        raise NotSupportedError("append_backward's callbacks are not supported")
+    block = _block_of([loss])
+    if any(size not in (1, -1) for size in loss.shape):
+        raise ShapeError(
+            f"the loss {loss.name} has the shape {loss.shape}, but needs to be one number; use layers.mean"
+        )
+    chosen = block.all_parameters() if parameter_list is None else [block.var(name_of(p)) for p in parameter_list]
+    names = [p.name for p in chosen if getattr(p, "trainable", True)]
+    found = _differentiate([loss], [None], no_grad_set, names, checked=True)
+    return [(block.var(name), found[name]) for name in names if name in found]
+
+
+def gradients(
+    targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None
+) -> list[Variable | None]:
+    """For each input, the gradient of the sum of the targets, each times its `target_gradients`; or None."""
+    targets = as_list(targets)
+    seeds = as_list(target_gradients) or [None] * len(targets)
+    if len(seeds) != len(targets):
+        raise ArgumentError(f"gradients got {len(targets)} targets, but {len(seeds)} target_gradients")
+    found = _differentiate(targets, seeds, no_grad_set, [], checked=False)
+    return [found.get(name_of(x)) for x in as_list(inputs)]
+
+
+def _block_of(targets: Sequence[Variable]) -> Block:
+    if not targets:
+        raise ArgumentError("got nothing to differentiate")
+    for target in targets:
+        if not isinstance(target, Variable) or numpy_type(target.dtype).kind != "f":
+            raise DTypeError(f"got {target!r} to differentiate, but needs a variable of floats")
+        if target.block.idx:
+            raise NotSupportedError(f"differentiating {target.name} within its own inner block is not supported")
+    return targets[0].block
+
+
+def _upstream(block: Block, targets: Iterable[str], passing: set[str]) -> set[str]:
+    """The targets, and the variables among `passing` that they depend on through others of those."""
+    found = set(targets)
+    for op in reversed(block.ops):
+        if op._role is not Role.OPTIMIZE and op._writes() & found:
+            found |= op._reads() & passing
+    return found
+
+
+def _differentiate(
+    targets: Sequence[Variable],
+    seeds: Sequence[Variable | None],
+    no_grad_set: Any,
+    parameters: list[str],
+    checked: bool,
+) -> dict[str, Variable]:
+    block, excluded = _block_of(targets), set(map(name_of, as_list(no_grad_set)))
+    program, names = block.program, [target.name for target in targets]
+    variables = {variable.name: variable for variable in program.list_vars()}
+    stopped = {name for name, variable in variables.items() if variable.stop_gradient or name in excluded} - set(names)
+    floats = {name for name, variable in variables.items() if numpy_type(variable.dtype).kind == "f"}
+    reached, connected = _upstream(block, names, floats - stopped), _upstream(block, names, set(variables))
+    sources = [x for x in block.vars.values() if x.name in reached and x.type is VarType.LOD_TENSOR]
+    found = {x.name: _gradient_variable(x) for x in sources}
+    used = set().union(*(op._reads() for op in block.ops))
+    inputs = {"Targets": targets, "Seeds": [seed for seed in seeds if seed is not None], "X": sources}
+    attrs = {
+        "seeded": [seed is not None for seed in seeds],
+        "stopped": sorted(stopped & floats & connected),
+        "checked": [name for name in (*names, *parameters) if checked and name in reached],
+        "reached": [name for name in connected if isinstance(variables[name], Parameter)],
+        "unreached": [name for name in parameters if name in used - connected - stopped],
+    }
+    with program._adding_to(block, Role.BACKWARD):
+        block.append_op("backward", inputs, {"Out": list(found.values())}, attrs)
+    return found
+
+
+def _gradient_variable(x: Variable) -> Variable:
+    """A second backward pass through a variable needs another name for its gradient."""
+    name, count = x.name + GRAD, 0
+    while x.block.has_var(name):
+        name, count = f"{x.name}{GRAD}_{count}", count + 1
+    return x.block.create_var(name, **x._described._asdict())
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    return [dense(value)] if isinstance(value, Tensor | Ragged) else []
+
+
+@interprets("backward")
+def _backward(frame: Frame, op: Operator) -> None:
+    targets, given = [dense(frame.read(name)) for name in op.input("Targets")], iter(op.input("Seeds"))
+    seeds = [
+        dense(frame.read(next(given))) if seeded else ops.ones(*y.spec)
+        for y, seeded in zip(targets, op.attrs["seeded"], strict=True)
+    ]
+    checked = set(op.attrs["checked"])
+    if checked:
+        if targets[0].size != 1:
+            raise ShapeError(f"the loss has the shape {targets[0].shape}, but needs to be one number; use layers.mean")
+        ops.check_finite(targets[0], "the loss")
+    pairs = [pair for pair in zip(op.input("X"), op.output("Out"), strict=True) if pair[1] in frame.wanted]
+    pairs = [(name, gradient_name) for name, gradient_name in pairs if frame.has(name)]
+    values = [frame.read(name) for name, _ in pairs]
+    stopped = [x for name in op.attrs["stopped"] for value in frame.history.get(name, ()) for x in _tensors_in(value)]
+    found = pull_back_rows(targets, seeds, list(map(dense, values)), stopped)
+    for (name, gradient_name), value, gradient in zip(pairs, values, found, strict=True):
+        gradient = ops.zeros(*dense(value).spec) if gradient is None else gradient
+        if name in checked:
+            ops.check_finite(numbers_of(gradient), f"the gradient of {name}")
+        frame.write(gradient_name, value.with_rows(dense(gradient)) if isinstance(value, Ragged) else gradient)

@@ -1,0 +1,1 @@
+"""The layers, by family. Each layer function stands beside the lowerings of the operators that it adds."""

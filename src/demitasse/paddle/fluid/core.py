@@ -1,0 +1,33 @@
+"""What was PaddlePaddle's C++ module."""
+
+from demitasse.core.errors import DemitasseError
+from demitasse.paddle.fluid.graph import dtypes
+from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
+from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, get_cuda_device_count, is_compiled_with_cuda
+from demitasse.paddle.fluid.running.scope import Held as Variable
+from demitasse.paddle.fluid.running.scope import Scope
+from demitasse.paddle.unsupported import refusing
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "EOFException",
+    "EnforceNotMet",
+    "LoDTensor",
+    "Scope",
+    "VarDesc",
+    "Variable",
+    "get_cuda_device_count",
+    "is_compiled_with_cuda",
+]
+__getattr__ = refusing(__name__, __all__)
+
+EnforceNotMet = DemitasseError
+
+
+class EOFException(Exception):
+    """A reader that was started has no more batches."""
+
+
+class VarDesc:
+    VarType = dtypes.VarType

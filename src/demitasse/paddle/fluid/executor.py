@@ -1,0 +1,131 @@
+"""Running programs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from demitasse.core.errors import DTypeError
+from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
+from demitasse.paddle.fluid.graph.defaults import default_main_program
+from demitasse.paddle.fluid.graph.lowering import TensorArray, dense
+from demitasse.paddle.fluid.graph.program import Operator, Program, as_list, name_of
+from demitasse.paddle.fluid.running.feeds import Feed, fed_values
+from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
+from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, require_place
+from demitasse.paddle.fluid.running.run import Run
+from demitasse.paddle.fluid.running.scope import Scope, global_scope, scope_guard
+from demitasse.paddle.unsupported import NotSupportedError, refusing
+
+__all__ = ["Executor", "ParallelExecutor", "global_scope", "scope_guard"]
+__getattr__ = refusing(__name__, __all__)
+
+_MOST_RUNS = 16  # of one program
+
+
+class Executor:
+    """Runs programs on a device."""
+
+    def __init__(self, place: Place | None = None) -> None:
+        require_place(place, "Executor")
+        self.place = place or CPUPlace()
+
+    def run(
+        self,
+        program: Program | CompiledProgram | None = None,
+        feed: Feed = None,
+        fetch_list: Any = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        return_merged: bool = True,
+        use_prune: bool = False,
+    ) -> list[Any]:
+        """Run the whole program, or with `use_prune` what the fetches need, and return the fetched values.
+
+        A fetch is a variable or its name. Without `return_numpy` the values are LoDTensors. If the run raises,
+        nothing in the scope has changed.
+        """
+        program = default_main_program() if program is None else program
+        program = program._program if isinstance(program, CompiledProgram) else program
+        if not isinstance(program, Program):
+            raise DTypeError(f"Executor.run got a {type(program).__name__}, but needs a Program")
+        values = fed_values(program, feed)
+        fetches, operators = _fetches(fetch_list)
+        for reader in program._readers:
+            values = fed_values(program, reader._next_feed()) | values
+        if use_prune and (fetches or operators):
+            key = "pruned", fetches, operators, tuple(values)
+            if key not in program._runs:
+                program._runs[key] = program._pruned(fetches, values, operators)
+            program = program._runs[key]
+        results = [_fetched(x, return_numpy) for x in prepared(program, scope or global_scope(), fetches)(values)]
+        return results if return_merged else [[result] for result in results]
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+def prepared(program: Program, scope: Scope, fetches: tuple[str, ...]) -> Run:
+    """The program's Run. A kept one is dropped if the scope has other Variables by now."""
+    runs = program._runs.setdefault("runs", {})
+    layout, variables, run = runs.pop((scope, fetches), (None, None, None))
+    if layout != Scope._layout:
+        now = [id(scope._variable(variable.name)) for variable in program.list_vars()]
+        if variables != now:  # the old plan holds the old Variables, so their ids cannot come again
+            variables, run = now, Run(program, scope, fetches)
+    if run.is_reusable:
+        runs[scope, fetches] = Scope._layout, variables, run
+        if len(runs) > _MOST_RUNS:
+            del runs[next(iter(runs))]
+    assert isinstance(run, Run)
+    return run
+
+
+def _fetches(fetch_list: Any) -> tuple[tuple[str, ...], tuple[Operator, ...]]:
+    """What `minimize` returned may stand among them, to keep its updates from being pruned."""
+    items: list[Any] = []
+    for item in as_list(fetch_list):
+        is_update = isinstance(item, tuple) and item and isinstance(item[0], list)
+        items += item[0] if is_update else as_list(item) or [item]
+    names = tuple(name_of(item) for item in items if not isinstance(item, Operator))
+    return names, tuple(item for item in items if isinstance(item, Operator))
+
+
+def _fetched(value: Any, as_array: bool) -> Any:
+    if isinstance(value, TensorArray):
+        return [_fetched(item, as_array) for item in value]
+    return dense(value, "fetch").numpy() if as_array else LoDTensor._of(value)
+
+
+class ParallelExecutor:
+    """An Executor with its program. The places' feeds are joined into one batch, which all cores share."""
+
+    def __init__(
+        self,
+        use_cuda: bool,
+        loss_name: str | None = None,
+        main_program: Program | None = None,
+        share_vars_from: "ParallelExecutor | None" = None,
+        exec_strategy: ExecutionStrategy | None = None,
+        build_strategy: BuildStrategy | None = None,
+        num_trainers: int = 1,
+        trainer_id: int = 0,
+        scope: Scope | None = None,
+    ) -> None:
+        if num_trainers > 1:
+            raise NotSupportedError("several trainers are not supported")
+        self._executor = Executor(CUDAPlace(0) if use_cuda else CPUPlace())
+        self._program = CompiledProgram(main_program or default_main_program(), build_strategy)
+        self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
+        self.device_count = 1 if use_cuda else len(cpu_places())
+
+    def run(
+        self, fetch_list: Sequence[Any], feed: Feed = None, feed_dict: Feed = None, return_numpy: bool = True
+    ) -> list[Any]:
+        """See `Executor.run`."""
+        feed = feed_dict if feed is None else feed
+        return self._executor.run(self._program, feed, fetch_list, scope=self._scope, return_numpy=return_numpy)
+
+    def drop_local_exe_scopes(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,13 @@
+"""The layers. Each adds operators to the default program, or in dygraph mode runs them."""
+
+# ruff: noqa: F403
+import sys
+
+from demitasse.paddle.fluid.catalog.sources import *
+from demitasse.paddle.unsupported import refusing
+
+__all__ = sorted(name for name in dir() if name not in ("refusing", "sys") and not name.startswith("_"))
+__getattr__ = refusing(__name__, __all__)
+
+# The modules that held these names in 1.8.
+control_flow = io = loss = metric_op = nn = ops = sequence_lod = tensor = sys.modules[__name__]

@@ -1,0 +1,1 @@
+"""Programs as they run: scopes, the interpreter and the executors."""

@@ -1,0 +1,94 @@
+"""The interpreter: one run of a program's operators, on the engine's tensors."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from demitasse.core.context import changed, context
+from demitasse.core.errors import ArgumentError
+from demitasse.core.op import Identity
+from demitasse.core.tensor import Tensor
+from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.lowering import Lowering, lowering_of
+from demitasse.paddle.fluid.graph.program import Block, Operator, Program, blamed
+from demitasse.paddle.fluid.running.scope import Scope
+
+_MOST_FOLDED = 64  # elements of each input of an operator that runs while its program is traced
+
+
+class Frame:
+    """The value of each name. A variable that is written again is simply bound to another tensor."""
+
+    def __init__(self, program: Program, scope: Scope, values: Mapping[str, Any], wanted: set[str]) -> None:
+        self.program, self.scope, self.values = program, scope, dict(values)
+        self.wanted = wanted  # the names that are fetched, or that some operator reads
+        self.history: dict[str, list[Any]] = {}  # every value that each name has had under `record()`
+        self.unstored: dict[str, Any] = {}  # for the scope, which has no Variable that could take them
+        self._persistable = {variable.name for variable in program.list_vars() if variable.persistable}
+
+    def has(self, name: str) -> bool:
+        return name in self.values or self.scope._variable(name) is not None
+
+    def read(self, name: str) -> Any:
+        if name in self.values:
+            return self.values[name]
+        if (held := self.scope.find_var(name)) is not None and held._is_initialized():
+            return held._value()
+        raise ArgumentError(f"{name} has no value: {self._why_missing(name)}")
+
+    def _why_missing(self, name: str) -> str:
+        if name in self._persistable:
+            return "run the startup program first, or load it, in this scope"
+        if any(name in op._writes() for op in self.program.global_block().ops):
+            return "the operator that makes it has not run, or does not compute it"
+        return "the feed lacks it" if self.program.global_block().has_var(name) else "the program has no such variable"
+
+    def write(self, name: str, value: Any) -> None:
+        if name in self._persistable and isinstance(value, Tensor | Ragged):
+            variable = self.scope._variable(name)
+            if variable is not None and isinstance(value, Tensor) and variable.spec == value.spec:
+                variable.assign(value)
+                self.unstored.pop(name, None)
+            else:
+                self.unstored[name] = value
+        self.values[name] = value
+        if context.recording:
+            self.history.setdefault(name, []).append(value)
+
+    def run_block(self, block: Block) -> None:
+        self.run(block.ops)
+
+    def run(self, ops: Iterable[Operator]) -> None:
+        for op in ops:
+            with blamed(op._label):
+                lowering = lowering_of(op.type)
+                if lowering.interprets:
+                    lowering.function(self, op)
+                else:
+                    self._lower(lowering, op)
+
+    def _lower(self, lowering: Lowering, op: Operator) -> None:
+        inputs = {slot.name: list(map(self.read, op.input(slot.name))) for slot in lowering.slots}
+        given = [x for values in inputs.values() for x in values]
+        # Shapes and loop counters are computed at once, so that reading them does not end the trace.
+        folds = context.trace is not None and not lowering.random and all(map(_is_small_constant, given))
+        results = []
+        with changed(trace=None) if folds else changed():
+            for slot, values in lowering(inputs, op.attrs).items():
+                for name, value in zip(op.output(slot), values, strict=False):
+                    if not callable(value) or name in self.wanted or name in self._persistable:
+                        value = value() if callable(value) else value
+                        results.append((name, apart_from(given, value) if context.recording else value))
+        for name, value in results:
+            self.write(name, value)
+
+
+def _is_small_constant(x: Any) -> bool:
+    return isinstance(x, Tensor) and x._value.array is not None and x.size <= _MOST_FOLDED
+
+
+def apart_from(inputs: Iterable[Any], value: Any) -> Any:
+    """An output that is just one of the inputs gets a tensor of its own, to have a gradient of its own."""
+    rows = value.rows if isinstance(value, Ragged) else value
+    if not isinstance(rows, Tensor) or all(rows is not (x.rows if isinstance(x, Ragged) else x) for x in inputs):
+        return value
+    return value.with_rows(Identity()(rows)) if isinstance(value, Ragged) else Identity()(rows)

@@ -1,0 +1,65 @@
+"""Devices."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from demitasse.backends import devices
+from demitasse.core.context import locating
+from demitasse.core.errors import DTypeError
+from demitasse.ops.rules import whole_number
+
+
+@dataclass(frozen=True)
+class CPUPlace:
+    """The CPU, with all its cores."""
+
+    def __repr__(self) -> str:
+        return "CPUPlace"
+
+
+@dataclass(frozen=True)
+class CUDAPlace:
+    """A GPU."""
+
+    device_id: int
+
+    def __post_init__(self) -> None:
+        with locating("CUDAPlace"):
+            whole_number(self.device_id, "device_id")
+        devices.request_gpu()
+
+    def __repr__(self) -> str:
+        return f"CUDAPlace({self.device_id})"
+
+
+Place = CPUPlace | CUDAPlace
+
+
+def require_place(place: object, who: str) -> None:
+    if not isinstance(place, Place | None):
+        raise DTypeError(f"{who} got the place {place!r}, but needs fluid.CPUPlace() or fluid.CUDAPlace(0)")
+
+
+def get_cuda_device_count() -> int:
+    """The number of GPUs."""
+    return devices.gpu_count()
+
+
+def is_compiled_with_cuda() -> bool:
+    """Whether a CUDAPlace can be used."""
+    return get_cuda_device_count() > 0
+
+
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    """As many as the variable CPU_NUM says, or one."""
+    given = os.environ.get("CPU_NUM", "1") if device_count is None else device_count
+    return [CPUPlace()] * whole_number(
+        int(given) if isinstance(given, str) and given.isdecimal() else given, "CPU_NUM", 1
+    )
+
+
+def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace]:
+    """By default, every GPU."""
+    ids = range(max(get_cuda_device_count(), 1)) if device_ids is None else device_ids
+    return list(map(CUDAPlace, ids if isinstance(ids, Iterable) else [ids]))

@@ -1,0 +1,117 @@
+"""A program made ready to run in one scope, for one list of fetches."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from demitasse import ops
+from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.plan import Plan
+from demitasse.core.context import changed, context, record
+from demitasse.core.errors import DemitasseWarning
+from demitasse.core.tensor import tensor
+from demitasse.core.variable import transaction
+from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.program import Operator, Program, Role
+from demitasse.paddle.fluid.graph.randomness import drawing_from
+from demitasse.paddle.fluid.running.frame import Frame
+from demitasse.paddle.fluid.running.scope import Scope
+
+Values = dict[str, Any]
+
+
+class Run:
+    """The whole program is one plan where shapes allow. Where they do not, its updates still are."""
+
+    def __init__(self, program: Program, scope: Scope, fetches: Sequence[str]) -> None:
+        self._program, self._scope, self._fetches = program, scope, list(fetches)
+        operators = program.global_block().ops
+        backward = [place for place, op in enumerate(operators) if op.type == "backward"]
+        end = backward[-1] if backward else 0
+        self._recorded, self._last_backward = operators[:end], operators[end : end + bool(backward)]
+        self._rest = operators[end + bool(backward) :]
+        reads = set().union(*(op._reads() for op in operators))
+        self._wanted = reads | set(fetches)
+        # A startup program reads nothing, and runs once.
+        self._only_fills = reads <= set().union(*(op._writes() for op in operators)) and not any(
+            variable.persistable and variable.name in reads for variable in program.list_vars()
+        )
+        if program._stream is None or (self._only_fills and program.random_seed):
+            program._stream = ops.RandomStream(program.random_seed or None)
+        self._stream = program._stream
+        self._whole, self._updates = Compiled(self._run_whole, warn=False), Compiled(self._run_updates, warn=False)
+        self._splits = bool(backward) and all(op._role is Role.OPTIMIZE for op in self._rest)
+        self._is_restless = False  # a trace has found that it cannot be replayed
+        _warn_of_unreached([operators[place] for place in backward])
+
+    @property
+    def is_reusable(self) -> bool:
+        return not self._only_fills
+
+    @property
+    def plan(self) -> Plan | None:
+        """The plan of the latest whole run, or None if it ran eagerly."""
+        return self._whole.plan
+
+    def __call__(self, feed: Mapping[str, Any]) -> list[Any]:
+        with drawing_from(self._stream), record(False):
+            if self._only_fills or self._is_restless or any(isinstance(x, Ragged) for x in feed.values()):
+                fetched, unstored = self._eagerly(
+                    {k: x if isinstance(x, Ragged) else tensor(x) for k, x in feed.items()}
+                )
+            else:
+                fetched, unstored = self._whole(dict(feed))
+        for name, value in unstored.items():
+            self._scope._store(name, value)
+        return list(fetched)
+
+    def _differentiated(self, feed: Values) -> Frame:
+        frame = Frame(self._program, self._scope, {}, self._wanted)
+        with record(bool(self._last_backward)):
+            for name, value in feed.items():
+                frame.write(name, value)
+            frame.run(self._recorded)
+        frame.run(self._last_backward)
+        frame.history.clear()
+        return frame
+
+    def _finished(self, frame: Frame) -> tuple[list[Any], Values]:
+        frame.run(self._rest)
+        return list(map(frame.read, self._fetches)), frame.unstored
+
+    def _run_whole(self, feed: Values) -> tuple[list[Any], Values]:
+        was_traced = context.trace is not None
+        results = self._finished(self._differentiated(feed))
+        self._is_restless = was_traced and context.trace is None
+        return results
+
+    def _eagerly(self, feed: Values) -> tuple[list[Any], Values]:
+        outer = context.journal
+        with transaction():
+            frame = self._differentiated(feed)
+            if not self._splits or frame.unstored:
+                return self._finished(frame)
+            written = set().union(*(op._writes() for op in self._rest))
+            early = {name: frame.read(name) for name in self._fetches if name not in written}
+            needed = set().union(*(op._reads() for op in self._rest))
+            given = {name: value for name, value in frame.values.items() if name in needed}
+            del frame  # its tensors pin the parameters, which the plan would have to copy
+            with changed(journal=outer):  # the plan comes last, and is all or nothing
+                late, unstored = self._updates(given, tuple(name for name in self._fetches if name in written))
+        return [(early | late)[name] for name in self._fetches], unstored
+
+    def _run_updates(self, given: Values, fetches: tuple[str, ...]) -> tuple[Values, Values]:
+        frame = Frame(self._program, self._scope, given, self._wanted)
+        frame.run(self._rest)
+        return {name: frame.read(name) for name in fetches}, frame.unstored
+
+
+def _warn_of_unreached(backward: Sequence[Operator]) -> None:
+    """Once the program is whole: another of its losses may reach what one does not."""
+    reached = {name for op in backward for name in op.attrs["reached"]}
+    for op in backward:
+        unreached, op.attrs["unreached"] = [name for name in op.attrs["unreached"] if name not in reached], []
+        if unreached and op._origin:
+            message = f"{', '.join(unreached)} will not be trained: the loss does not depend on them"
+            message += ". Is it computed from the right layer?"
+            warnings.warn_explicit(message, DemitasseWarning, *op._origin)
