@@ -1,0 +1,1 @@
+"""Fluid's files: their formats, and saving and loading them."""
