@@ -3,6 +3,7 @@
 from demitasse.paddle.fluid import (
     backward,
     compiler,
+    contrib,
     core,
     executor,
     framework,
@@ -11,7 +12,9 @@ from demitasse.paddle.fluid import (
     layer_helper,
     layers,
     param_attr,
+    profiler,
     unique_name,
+    wrapped_decorator,
 )
 from demitasse.paddle.fluid.backward import gradients
 from demitasse.paddle.fluid.catalog.sources import checked_data as data
@@ -31,6 +34,7 @@ from demitasse.paddle.fluid.framework import (
     program_guard,
 )
 from demitasse.paddle.fluid.param_attr import ParamAttr
+from demitasse.paddle.fluid.releases import memory_optimize, require_version
 from demitasse.paddle.fluid.running.lod_tensor import create_lod_tensor, create_random_int_lodtensor
 from demitasse.paddle.unsupported import refusing
 
@@ -49,6 +53,7 @@ __all__ = [
     "Variable",
     "backward",
     "compiler",
+    "contrib",
     "core",
     "cpu_places",
     "create_lod_tensor",
@@ -67,10 +72,14 @@ __all__ = [
     "is_compiled_with_cuda",
     "layer_helper",
     "layers",
+    "memory_optimize",
     "name_scope",
     "param_attr",
+    "profiler",
     "program_guard",
+    "require_version",
     "scope_guard",
     "unique_name",
+    "wrapped_decorator",
 ]
 __getattr__ = refusing(__name__, __all__)

@@ -11,6 +11,7 @@ from demitasse.paddle.fluid.graph.defaults import (
 from demitasse.paddle.fluid.graph.dtypes import var_type as convert_np_dtype_to_dtype_
 from demitasse.paddle.fluid.graph.program import Block, Operator, Program
 from demitasse.paddle.fluid.graph.variables import Parameter, Variable
+from demitasse.paddle.fluid.releases import require_version
 from demitasse.paddle.fluid.running.places import cpu_places, cuda_places, is_compiled_with_cuda
 from demitasse.paddle.unsupported import refusing
 
@@ -30,6 +31,7 @@ __all__ = [
     "is_compiled_with_cuda",
     "name_scope",
     "program_guard",
+    "require_version",
     "unique_name",
 ]
 __getattr__ = refusing(__name__, __all__)

@@ -26,6 +26,7 @@ from demitasse.core.spec import UNKNOWN
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.dtypes import VarType
+from demitasse.paddle.fluid.graph.stopwatch import stopwatch
 from demitasse.paddle.unsupported import NotSupportedError, refusal
 
 Long = Annotated[int, "int64"]
@@ -62,6 +63,7 @@ class _Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Lowering:
+    name: str
     function: Callable[..., Any]
     outputs: tuple[str, ...]
     lod: str | None
@@ -130,7 +132,7 @@ class Lowering:
 
     def __call__(self, inputs: Slots, attrs: Mapping[str, Any]) -> dict[str, list[Any]]:
         """The outputs. One may be a function that computes it, for `force`, since it is seldom wanted."""
-        outputs = self.named(self.function(**self.arguments(inputs, attrs)))
+        outputs = self.named(stopwatch.timed(self.name, self.function, **self.arguments(inputs, attrs)))
         source = inputs.get(self.lod_slot)
         if source and isinstance(source[0], Ragged):
             return {slot: [_under(source[0], y) for y in values] for slot, values in outputs.items()}
@@ -164,7 +166,9 @@ def lowers(
     """
 
     def enter(function: Function) -> Function:
-        lowering = Lowering(function, tuple(outputs.split()), lod, describe, frozenset(ignores.split()), random)
+        lowering = Lowering(
+            names[0], function, tuple(outputs.split()), lod, describe, frozenset(ignores.split()), random
+        )
         TABLE.update(dict.fromkeys(names, lowering))
         return function
 
@@ -175,7 +179,9 @@ def interprets(*names: str) -> Callable[[Function], Function]:
     """Enter `function(frame, op)` for an operator that runs blocks, or needs its variables' names."""
 
     def enter(function: Function) -> Function:
-        TABLE.update(dict.fromkeys(names, Lowering(function, (), None, None, frozenset(), False, interprets=True)))
+        TABLE.update(
+            dict.fromkeys(names, Lowering(names[0], function, (), None, None, frozenset(), False, interprets=True))
+        )
         return function
 
     return enter

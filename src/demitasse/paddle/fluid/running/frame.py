@@ -10,6 +10,7 @@ from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.lowering import Lowering, lowering_of
 from demitasse.paddle.fluid.graph.program import Block, Operator, Program, blamed
+from demitasse.paddle.fluid.graph.stopwatch import stopwatch
 from demitasse.paddle.fluid.running.scope import Scope
 
 _MOST_FOLDED = 64  # elements of each input of an operator that runs while its program is traced
@@ -62,7 +63,7 @@ class Frame:
             with blamed(op._label):
                 lowering = lowering_of(op.type)
                 if lowering.interprets:
-                    lowering.function(self, op)
+                    stopwatch.timed(op.type, lowering.function, self, op)
                 else:
                     self._lower(lowering, op)
 

@@ -14,6 +14,7 @@ from demitasse.core.variable import transaction
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.program import Operator, Program, Role
 from demitasse.paddle.fluid.graph.randomness import drawing_from
+from demitasse.paddle.fluid.graph.stopwatch import stopwatch
 from demitasse.paddle.fluid.running.frame import Frame
 from demitasse.paddle.fluid.running.scope import Scope
 
@@ -55,7 +56,8 @@ class Run:
 
     def __call__(self, feed: Mapping[str, Any]) -> list[Any]:
         with drawing_from(self._stream), record(False):
-            if self._only_fills or self._is_restless or any(isinstance(x, Ragged) for x in feed.values()):
+            eager = self._only_fills or self._is_restless or stopwatch.times is not None
+            if eager or any(isinstance(x, Ragged) for x in feed.values()):
                 fetched, unstored = self._eagerly(
                     {k: x if isinstance(x, Ragged) else tensor(x) for k, x in feed.items()}
                 )
@@ -89,7 +91,7 @@ class Run:
         outer = context.journal
         with transaction():
             frame = self._differentiated(feed)
-            if not self._splits or frame.unstored:
+            if not self._splits or frame.unstored or stopwatch.times is not None:
                 return self._finished(frame)
             written = set().union(*(op._writes() for op in self._rest))
             early = {name: frame.read(name) for name in self._fetches if name not in written}

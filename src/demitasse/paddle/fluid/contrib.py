@@ -1,0 +1,27 @@
+"""The few of Fluid's contributed tools that programs commonly call."""
+
+import math
+
+from demitasse.core.errors import DTypeError
+from demitasse.ops.rules import whole_number
+from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
+from demitasse.paddle.fluid.graph.program import Program
+from demitasse.paddle.unsupported import refusing
+
+__all__ = ["memory_usage"]
+__getattr__ = refusing(__name__, __all__)
+
+
+def memory_usage(program: Program, batch_size: int) -> tuple[float, float, str]:
+    """PaddlePaddle's estimate, (least, most, unit): 1.05 to 1.1 times all that operators write. A plan needs less."""
+    if not isinstance(program, Program):
+        raise DTypeError(f"memory_usage got a {type(program).__name__}, but needs a Program")
+    block, batch_size = program.global_block(), whole_number(batch_size, "batch_size", 1)
+    written = [block.var(name) for name in {name for op in block.ops for name in op.output_arg_names}]
+    total: float = sum(
+        math.prod(batch_size if size < 0 else size for size in x.shape) * numpy_type(x.dtype).itemsize
+        for x in written
+        if x.type is VarType.LOD_TENSOR and x._known
+    )
+    power = (total > 1024) + (total > 1024**2)
+    return 1.05 * total / 1024**power, 1.1 * total / 1024**power, ("B", "KB", "MB")[power]
