@@ -3,6 +3,9 @@
 # ruff: noqa: F403
 import sys
 
+from demitasse.paddle.fluid.catalog.joining import *
+from demitasse.paddle.fluid.catalog.reshaping import *
+from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.unsupported import refusing
 
