@@ -24,13 +24,13 @@ def _key(x: Tensor | Variable) -> Any:
     return x._value if x._variable is None else x._variable
 
 
-def _history(outputs: Sequence[Tensor]) -> list[Call]:
-    """The recorded calls behind the outputs, earliest first."""
+def history(outputs: Sequence[Tensor], ends: Callable[[Tensor], bool] | None = None) -> list[Call]:
+    """The recorded calls behind the outputs, earliest first, but not behind a tensor at which the tape `ends`."""
     calls: dict[Call, None] = {}
     waiting = list(outputs)
     while waiting:
-        call = waiting.pop()._origin
-        if call and call not in calls:
+        call = (x := waiting.pop())._origin
+        if call and call not in calls and not (ends and ends(x)):
             calls[call] = None
             waiting += call.inputs
     return sorted(calls, key=lambda call: call.number)
@@ -39,7 +39,7 @@ def _history(outputs: Sequence[Tensor]) -> list[Call]:
 def trainable_variables(output: Tensor) -> dict[Variable, str]:
     """The trainable Variables that a recorded tensor was computed from, each with the layer that first used it."""
     found: dict[Variable, str] = {}
-    for call in _history([output]):
+    for call in history([output]):
         for x in call.inputs:
             if x._variable is not None and x._variable.trainable:
                 found.setdefault(x._variable, call.layer)
@@ -84,7 +84,7 @@ def pull_back_rows(
     """
     targets, barriers = {_key(x) for x in wrt}, {x._value for x in stopped}
     calls, affected = [], set(targets)
-    for call in _history(outputs):
+    for call in history(outputs):
         holds_target = call.op.is_composite and not targets.isdisjoint(call.outputs)
         if holds_target or any(_key(x) in affected for x in call.inputs):
             calls.append(call)

@@ -5,6 +5,7 @@ from demitasse.paddle.fluid import (
     compiler,
     contrib,
     core,
+    dygraph,
     executor,
     framework,
     initializer,
@@ -20,6 +21,7 @@ from demitasse.paddle.fluid.backward import gradients
 from demitasse.paddle.fluid.catalog.sources import checked_data as data
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
+from demitasse.paddle.fluid.dygraph import disable_dygraph, enable_dygraph
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
 from demitasse.paddle.fluid.framework import (
     Program,
@@ -62,6 +64,9 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "disable_dygraph",
+    "dygraph",
+    "enable_dygraph",
     "executor",
     "framework",
     "global_scope",
