@@ -4,6 +4,7 @@ A gradient gets the output's gradient g, the output y and the inputs. Operands b
 the latest in bool, int32, int64, float32, float64 wins, and a Python number takes the other operand's if it can.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -142,6 +143,11 @@ log = _row("log", "float", "The natural logarithm.", lambda xp, x: xp.log(x), la
 log1p = _row("log1p", "float", "log(1 + x), exact near 0.", lambda xp, x: xp.log1p(x), lambda g, y, x: g / (1 + x))
 sin = _row("sin", "float", "The sine.", lambda xp, x: xp.sin(x), lambda g, y, x: g * cos(x))
 cos = _row("cos", "float", "The cosine.", lambda xp, x: xp.cos(x), lambda g, y, x: -g * sin(x))
+asin = _row("asin", "float", "The inverse sine.", lambda xp, x: xp.arcsin(x), lambda g, y, x: g / sqrt(1 - x * x))
+acos = _row("acos", "float", "The inverse cosine.", lambda xp, x: xp.arccos(x), lambda g, y, x: -g / sqrt(1 - x * x))
+atan = _row("atan", "float", "The inverse tangent.", lambda xp, x: xp.arctan(x), lambda g, y, x: g / (1 + x * x))
+erf = _row("erf", "float", "The error function.", lambda xp, x: xp.frompyfunc(math.erf, 1, 1)(x.reshape(-1)).astype(x.dtype).reshape(x.shape),
+           lambda g, y, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
 tanh = _row("tanh", "float", "The hyperbolic tangent.", lambda xp, x: xp.tanh(x), lambda g, y, x: g * (1 - y * y))
 sigmoid = _row("sigmoid", "float", "1 / (1 + exp(-x))", lambda xp, x: 1 / (1 + xp.exp(-x)),
                lambda g, y, x: g * y * (1 - y))
@@ -204,3 +210,9 @@ def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
 def silu(x: TensorLike) -> Tensor:
     """x * sigmoid(x), also called swish."""
     return multiply(x, sigmoid(x))
+
+
+def truncate_divide(a: TensorLike, b: TensorLike) -> Tensor:
+    """a / b, rounded towards 0."""
+    a, b = promote(a, b, least=int32)
+    return floor_divide(abs(a), abs(b)) * sign(a) * sign(b)

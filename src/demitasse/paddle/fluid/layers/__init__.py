@@ -3,8 +3,15 @@
 # ruff: noqa: F403
 import sys
 
+from demitasse.paddle.fluid.catalog.activations import *
+from demitasse.paddle.fluid.catalog.binary import *
+from demitasse.paddle.fluid.catalog.creation import *
 from demitasse.paddle.fluid.catalog.joining import *
+from demitasse.paddle.fluid.catalog.operators import *
+from demitasse.paddle.fluid.catalog.products import *
+from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *
+from demitasse.paddle.fluid.catalog.sampling import *
 from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.unsupported import refusing
