@@ -1,4 +1,4 @@
-"""The gradient of a table of which only some rows were used."""
+"""The gradient and the update of a table of which only some rows were used."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,14 @@ class RowGradient(NamedTuple):
     @property
     def shape(self) -> Shape:
         return self.height, *self.values.shape[1:]
+
+
+class RowUpdate(NamedTuple):
+    """`table`, with `rows` in place of those at `indices`. Of rows with the same index, the first counts."""
+
+    table: Tensor
+    indices: Tensor
+    rows: Tensor
 
 
 Gradient = Tensor | RowGradient

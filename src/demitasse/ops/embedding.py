@@ -10,13 +10,14 @@ from demitasse.core.context import located
 from demitasse.core.errors import ShapeError
 from demitasse.core.graph import Value
 from demitasse.core.op import Op
-from demitasse.core.rows import RowGradient
+from demitasse.core.rows import RowGradient, RowUpdate
 from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
 from demitasse.ops.checks import check_range
+from demitasse.ops.elementwise import where
 from demitasse.ops.index import ScatterAdd, Take
 from demitasse.ops.ragged import Ragged, require_ragged
-from demitasse.ops.shape import concatenate, expand_dims, zeros
+from demitasse.ops.shape import broadcast_to, concatenate, expand_dims, zeros
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,28 @@ def merged(gradient: RowGradient) -> RowGradient:
     return gradient._replace(values=ScatterAdd(indices.size)(values, FirstPlaces()(indices)))
 
 
+def updated(update: RowUpdate) -> Tensor:
+    """The whole of the new table."""
+    table, indices, rows = update
+    scatter, column = ScatterAdd(table.shape[0]), (-1, *[1] * (table.ndim - 1))
+    is_first = FirstPlaces()(indices) == np.arange(indices.size)
+    used = scatter(is_first.astype(table.dtype), indices) > 0
+    return where(used.reshape(column), scatter(where(is_first.reshape(column), rows, 0), indices), table)
+
+
 def padded(gradient: RowGradient, count: int) -> RowGradient:
     """The same gradient in `count` rows, so that batches of different lengths can share a plan."""
     indices, values, height = gradient
     more = count - indices.size
+    spare = broadcast_to(indices[:1], [more]) if indices.size else zeros([more], indices.dtype)  # names no new row
     return RowGradient(
-        concatenate([indices, zeros([more], indices.dtype)]),
-        concatenate([values, zeros((more, *values.shape[1:]), values.dtype)]),
-        height,
+        concatenate([indices, spare]), concatenate([values, zeros((more, *values.shape[1:]), values.dtype)]), height
     )
+
+
+def steadied(gradient: Any, rooms: dict[str, int], name: str) -> Any:
+    """A RowGradient padded to the power of 2 that `rooms` keeps for its name, which grows as needed."""
+    if not isinstance(gradient, RowGradient) or not gradient.indices.size:
+        return gradient
+    rooms[name] = max(rooms.get(name, 1), 1 << (gradient.indices.size - 1).bit_length())
+    return padded(gradient, rooms[name])

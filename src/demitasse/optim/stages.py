@@ -73,7 +73,7 @@ class Scaling(Stage):
         return self.learn(g, w, step)(g)
 
 
-def _average(slot: Variable, value: Tensor, keep: float, share: Tensor | None = None) -> Tensor:
+def _average(slot: Variable, value: Tensor, keep: float | Tensor, share: Tensor | None = None) -> Tensor:
     average = keep * slot + (1 - keep if share is None else share) * value
     slot.assign(average)
     return average

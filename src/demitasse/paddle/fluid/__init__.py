@@ -2,6 +2,7 @@
 
 from demitasse.paddle.fluid import (
     backward,
+    clip,
     compiler,
     contrib,
     core,
@@ -12,8 +13,10 @@ from demitasse.paddle.fluid import (
     io,
     layer_helper,
     layers,
+    optimizer,
     param_attr,
     profiler,
+    regularizer,
     unique_name,
     wrapped_decorator,
 )
@@ -54,6 +57,7 @@ __all__ = [
     "Scope",
     "Variable",
     "backward",
+    "clip",
     "compiler",
     "contrib",
     "core",
@@ -79,9 +83,11 @@ __all__ = [
     "layers",
     "memory_optimize",
     "name_scope",
+    "optimizer",
     "param_attr",
     "profiler",
     "program_guard",
+    "regularizer",
     "require_version",
     "scope_guard",
     "unique_name",

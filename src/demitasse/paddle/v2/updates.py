@@ -9,11 +9,11 @@ from demitasse import ops
 from demitasse.compiler.compiled import Compiled
 from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DemitasseWarning
-from demitasse.core.rows import Gradient, RowGradient, numbers_of, whole
+from demitasse.core.rows import Gradient, numbers_of, whole
 from demitasse.core.spec import Array
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
-from demitasse.ops.embedding import padded
+from demitasse.ops.embedding import steadied
 from demitasse.ops.rules import real_number
 from demitasse.optim import optimizer as engine
 from demitasse.optim import stages as s
@@ -152,11 +152,7 @@ class Updater:
 
     def _steady(self, name: str, gradient: Gradient) -> Gradient:
         """The gradient in a shape that seldom changes, however many rows the batch used."""
-        if not isinstance(gradient, RowGradient) or name not in self._room:
-            return whole(gradient)
-        while self._room[name] < gradient.indices.size:
-            self._room[name] *= 2
-        return padded(gradient, self._room[name])
+        return steadied(gradient, self._room, name) if name in self._room else whole(gradient)
 
     def _update(self, gradients: dict[str, Gradient], share: Tensor | None) -> None:
         for name, gradient in gradients.items():

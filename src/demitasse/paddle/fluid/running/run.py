@@ -11,6 +11,7 @@ from demitasse.core.context import changed, context, record
 from demitasse.core.errors import DemitasseWarning
 from demitasse.core.tensor import tensor
 from demitasse.core.variable import transaction
+from demitasse.ops.embedding import steadied
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.program import Operator, Program, Role
 from demitasse.paddle.fluid.graph.randomness import drawing_from
@@ -42,6 +43,7 @@ class Run:
         self._stream = program._stream
         self._whole, self._updates = Compiled(self._run_whole, warn=False), Compiled(self._run_updates, warn=False)
         self._splits = bool(backward) and all(op._role is Role.OPTIMIZE for op in self._rest)
+        self._rooms: dict[str, int] = {}  # for the gradients of sparse tables
         self._is_restless = False  # a trace has found that it cannot be replayed
         _warn_of_unreached([operators[place] for place in backward])
 
@@ -75,6 +77,7 @@ class Run:
             frame.run(self._recorded)
         frame.run(self._last_backward)
         frame.history.clear()
+        frame.first.clear()
         return frame
 
     def _finished(self, frame: Frame) -> tuple[list[Any], Values]:
@@ -96,7 +99,7 @@ class Run:
             written = set().union(*(op._writes() for op in self._rest))
             early = {name: frame.read(name) for name in self._fetches if name not in written}
             needed = set().union(*(op._reads() for op in self._rest))
-            given = {name: value for name, value in frame.values.items() if name in needed}
+            given = {name: steadied(x, self._rooms, name) for name, x in frame.values.items() if name in needed}
             del frame  # its tensors pin the parameters, which the plan would have to copy
             with changed(journal=outer):  # the plan comes last, and is all or nothing
                 late, unstored = self._updates(given, tuple(name for name in self._fetches if name in written))

@@ -1,0 +1,1 @@
+"""What all optimizers share, in programs and in dygraph mode."""
