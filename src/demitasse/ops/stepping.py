@@ -50,21 +50,21 @@ def pick(items: Items, indices: Array) -> Items:
     return items_of(Take()(rows, places), offsets)
 
 
-def _cut(items: Items, counts: Sequence[int]) -> list[Items]:
+def cut(items: Items, counts: Sequence[int]) -> list[Items]:
     rows, offsets = parts_of(items)
     runs = [take_items(offsets, np.arange(start, end)) for start, end in itertools.pairwise(offsets_of(counts))]
     pieces = Cut(tuple(len(places) for places, _ in runs)).apply(rows)
     return [items_of(piece, levels) for piece, (_, levels) in zip(pieces, runs, strict=True)]
 
 
-def _join(pieces: Sequence[Items]) -> Items:
+def join(pieces: Sequence[Items]) -> Items:
     rows, offsets = zip(*map(parts_of, pieces), strict=True)
     levels = (offsets_of(np.concatenate(list(map(np.diff, level)))) for level in zip(*offsets, strict=True))
     return items_of(concatenate(rows), tuple(levels))
 
 
-def _first(items: Items, count: int) -> Items:
-    return items if len(items) == count else _cut(items, [count, len(items) - count])[0]
+def leading(items: Items, count: int) -> Items:
+    return items if len(items) == count else cut(items, [count, len(items) - count])[0]
 
 
 def step_through(
@@ -86,12 +86,12 @@ def step_through(
     alive = [order[lengths[order] > time] for time in range(max(lengths.max(initial=0), 1))]
     places = np.concatenate([offsets[now + 1] - 1 - t if reverse else offsets[now] + t for t, now in enumerate(alive)])
     counts = [len(now) for now in alive]
-    steps = [_cut(pick(items_of(x.rows, x.offsets[1:]), places), counts) for x in sequences]
+    steps = [cut(pick(items_of(x.rows, x.offsets[1:]), places), counts) for x in sequences]
     fixed, state = [pick(x, order) for x in fixed], [pick(x, order) for x in state]
     history = []
     for time, count in enumerate(counts):
-        fixed = [_first(x, count) for x in fixed]
-        outputs, state = step([x[time] for x in steps], fixed, [_first(x, count) for x in state])
+        fixed = [leading(x, count) for x in fixed]
+        outputs, state = step([x[time] for x in steps], fixed, [leading(x, count) for x in state])
         history.append(outputs)
-    gathered = (parts_of(pick(_join(pieces), np.argsort(places))) for pieces in zip(*history, strict=True))
+    gathered = (parts_of(pick(join(pieces), np.argsort(places))) for pieces in zip(*history, strict=True))
     return [Ragged(rows, (offsets, *inner)) for rows, inner in gathered]

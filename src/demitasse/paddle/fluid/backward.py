@@ -10,7 +10,7 @@ from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
-from demitasse.paddle.fluid.graph.lowering import dense, interprets
+from demitasse.paddle.fluid.graph.lowering import TensorArray, dense, interprets
 from demitasse.paddle.fluid.graph.program import Block, Operator, Role, as_list, name_of
 from demitasse.paddle.fluid.graph.variables import GRAD, Parameter, Variable
 from demitasse.paddle.fluid.running.frame import Frame
@@ -85,7 +85,7 @@ def _differentiate(
 ) -> dict[str, Variable]:
     block, excluded = _block_of(targets), set(map(name_of, as_list(no_grad_set)))
     program, names = block.program, [target.name for target in targets]
-    variables = {variable.name: variable for variable in program.list_vars()}
+    variables = {variable.name: variable for variable in reversed(list(program.list_vars()))}  # outer ones win
     stopped = {name for name, variable in variables.items() if variable.stop_gradient or name in excluded} - set(names)
     floats = {name for name, variable in variables.items() if numpy_type(variable.dtype).kind == "f"}
     reached, connected = _upstream(block, names, floats - stopped), _upstream(block, names, set(variables))
@@ -114,6 +114,8 @@ def _gradient_variable(x: Variable) -> Variable:
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, TensorArray):
+        return [x for item in value for x in _tensors_in(item)]
     return [dense(value)] if isinstance(value, Tensor | Ragged) else []
 
 
@@ -131,7 +133,7 @@ def _backward(frame: Frame, op: Operator) -> None:
         ops.check_finite(targets[0], "the loss")
     pairs = [pair for pair in zip(op.input("X"), op.output("Out"), strict=True) if pair[1] in frame.wanted]
     pairs = [(name, gradient_name) for name, gradient_name in pairs if frame.has(name)]
-    values = [frame.read(name) for name, _ in pairs]
+    values = [frame.first[name] if name in frame.first else frame.read(name) for name, _ in pairs]
     stopped = [x for name in op.attrs["stopped"] for value in frame.history.get(name, ()) for x in _tensors_in(value)]
     found = pull_back_rows(targets, seeds, list(map(dense, values)), stopped)
     for (name, gradient_name), value, gradient in zip(pairs, values, found, strict=True):
