@@ -1,8 +1,10 @@
 """The one list of cases for all ops. `ops/test_cases.py` checks each one's values, gradients, shapes and kernels."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from statistics import NormalDist
 
 import numpy as np
 import op_oracles as oracle
@@ -10,6 +12,8 @@ import sequence_oracles
 
 from demitasse import Ragged, ops
 from demitasse.ops import elementwise
+from demitasse.ops.aggregates import extreme, product
+from demitasse.ops.division import truncate_divide
 from demitasse.ops.embedding import FirstPlaces
 from demitasse.ops.fused import ChannelSum
 from demitasse.ops.patches import patches
@@ -75,6 +79,7 @@ def same(name, function, *inputs, **settings):
 
 
 X, POSITIVE, PAIR = real(N, 3, 4), positive(N, 3, 4), (real(N, 3, 4), real(3, 1))
+FRACTIONS = Input((N, 3, 4), lambda generator, shape: generator.uniform(-0.8, 0.8, shape))
 INTEGERS, TRUTHS = (whole(N, 3, 4, least=-3, below=4), whole(4, least=1, below=3)), (truth(N, 3, 4), truth(4))
 
 case("negative", np.negative, X)
@@ -89,6 +94,11 @@ case("log", np.log, POSITIVE)
 case("log1p", np.log1p, POSITIVE)
 case("sin", np.sin, X)
 case("cos", np.cos, X)
+case("asin", np.arcsin, FRACTIONS)
+case("acos", np.arccos, FRACTIONS)
+case("atan", np.arctan, X)
+case("erf", np.vectorize(math.erf, otypes=[float]), X)
+case("erfinv", np.vectorize(lambda p: NormalDist().inv_cdf((p + 1) / 2) / math.sqrt(2), otypes=[float]), FRACTIONS)
 case("tanh", np.tanh, X)
 case("sigmoid", lambda x: (1 + np.tanh(x / 2)) / 2, X)
 case("softplus", lambda x: np.log(1 + np.exp(x)), X)
@@ -174,6 +184,9 @@ for name in "sum", "mean", "max", "min":
 case("sum", np.sum, TRUTHS[0], axis=-1)
 case("argmax", np.argmax, INTEGERS[0], axis=1)
 case("argmax", np.argmax, X, takes_empty=False)
+case("product", lambda x, axes: x.prod(axes), X, call=product, axes=(0, 2))
+case("extreme", lambda x, kind, axes: x.max(axes), X, call=extreme, kind="max", axes=(1,))
+case("truncate_divide", lambda a, b: (a / b).astype(a.dtype), *INTEGERS, call=truncate_divide)
 case("cumsum", np.cumsum, X, axis=1)
 case("logsumexp", lambda x, axis: np.log(np.exp(x).sum(axis)), X, axis=(1, 2))
 case("channel_sum", lambda a, b: (a * b).sum((0, 2))[:, None], X, X, call=ChannelSum((3, 1)).__call__, orders=0)

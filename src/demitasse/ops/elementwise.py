@@ -111,6 +111,12 @@ def _row(name: str, kind: Kind, doc: str, formula: Callable[..., Array], *slopes
     return method(function)
 
 
+def _special() -> Any:
+    import scipy.special  # late, since it is slow to import
+
+    return scipy.special
+
+
 def _share(first: Tensor, second: Tensor, g: Tensor) -> Tensor:
     """All of g where `first` is greater, and half of it in a tie."""
     return where(first == second, 0.5 * g, where(first > second, g, 0))
@@ -146,8 +152,10 @@ cos = _row("cos", "float", "The cosine.", lambda xp, x: xp.cos(x), lambda g, y, 
 asin = _row("asin", "float", "The inverse sine.", lambda xp, x: xp.arcsin(x), lambda g, y, x: g / sqrt(1 - x * x))
 acos = _row("acos", "float", "The inverse cosine.", lambda xp, x: xp.arccos(x), lambda g, y, x: -g / sqrt(1 - x * x))
 atan = _row("atan", "float", "The inverse tangent.", lambda xp, x: xp.arctan(x), lambda g, y, x: g / (1 + x * x))
-erf = _row("erf", "float", "The error function.", lambda xp, x: xp.frompyfunc(math.erf, 1, 1)(x.reshape(-1)).astype(x.dtype).reshape(x.shape),
+erf = _row("erf", "float", "The error function.", lambda xp, x: _special().erf(x),
            lambda g, y, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
+erfinv = _row("erfinv", "float", "The inverse error function.", lambda xp, x: _special().erfinv(x),
+              lambda g, y, x: g * exp(y * y) * (math.sqrt(math.pi) / 2))
 tanh = _row("tanh", "float", "The hyperbolic tangent.", lambda xp, x: xp.tanh(x), lambda g, y, x: g * (1 - y * y))
 sigmoid = _row("sigmoid", "float", "1 / (1 + exp(-x))", lambda xp, x: 1 / (1 + xp.exp(-x)),
                lambda g, y, x: g * y * (1 - y))
@@ -210,9 +218,3 @@ def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
 def silu(x: TensorLike) -> Tensor:
     """x * sigmoid(x), also called swish."""
     return multiply(x, sigmoid(x))
-
-
-def truncate_divide(a: TensorLike, b: TensorLike) -> Tensor:
-    """a / b, rounded towards 0."""
-    a, b = promote(a, b, least=int32)
-    return floor_divide(abs(a), abs(b)) * sign(a) * sign(b)

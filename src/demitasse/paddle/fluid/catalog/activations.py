@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from demitasse import ops
 from demitasse.core.errors import ArgumentError
 from demitasse.core.tensor import Tensor
 from demitasse.ops import elementwise
+from demitasse.paddle.fluid.catalog.creation import assign
 from demitasse.paddle.fluid.catalog.operands import single, slot_or_attribute
 from demitasse.paddle.fluid.graph.lowering import lowers
 from demitasse.paddle.fluid.layer_helper import Var, apply
@@ -96,8 +99,8 @@ tanh_shrink = _plain("tanh_shrink", "x - tanh(x)", lambda x: x - ops.tanh(x))
 
 
 def sign(x: Var) -> Var:
-    """-1, 0 or 1."""
-    return apply("sign", {"X": x})
+    """-1, 0 or 1, for a variable or a NumPy array."""
+    return apply("sign", {"X": assign(x) if isinstance(x, np.ndarray) else x})
 
 
 @lowers("sign")
@@ -216,7 +219,7 @@ def swish(x: Var, beta: float = 1.0, name: str | None = None) -> Var:
     return apply("swish", {"X": x}, name, beta=beta)
 
 
-@lowers("swish", ignores="slope")
+@lowers("swish", ignores="slope")  # 1.8.5 writes `beta` under that name, and then computes with 1
 def _swish(X: Tensor, *, beta: float = 1.0) -> Tensor:
     return ops.silu(X) if beta == 1 else X * ops.sigmoid(X * beta)
 

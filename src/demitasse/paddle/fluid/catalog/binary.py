@@ -8,7 +8,7 @@ from demitasse import ops
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor
-from demitasse.ops.elementwise import truncate_divide
+from demitasse.ops.division import checked_divisor, truncate_divide
 from demitasse.paddle.fluid.catalog.operands import alike, single, slot_or_attribute, written
 from demitasse.paddle.fluid.graph.lowering import lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
@@ -77,11 +77,7 @@ def _arithmetic(kind: str, doc: str, formula: Formula) -> Callable[..., Var]:
 
 
 def _divide(x: Tensor, y: Tensor) -> Tensor:
-    return x / y if x.dtype.kind == "f" else truncate_divide(x, _divisor(y))
-
-
-def _divisor(y: Tensor) -> Tensor:
-    return y
+    return x / y if x.dtype.kind == "f" else truncate_divide(x, y)
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
@@ -93,9 +89,9 @@ elementwise_sub = _arithmetic("elementwise_sub", "x - y.", ops.subtract)
 elementwise_mul = _arithmetic("elementwise_mul", "x * y.", ops.multiply)
 elementwise_div = _arithmetic("elementwise_div", "x / y, which for integers drops the fraction.", _divide)
 elementwise_floordiv = _arithmetic(
-    "elementwise_floordiv", "x / y without its fraction: -7 by 2 is -3.", lambda x, y: truncate_divide(x, _divisor(y))
+    "elementwise_floordiv", "x / y without its fraction: -7 by 2 is -3.", truncate_divide
 )
-elementwise_mod = _arithmetic("elementwise_mod", "x % y, with the sign of y.", lambda x, y: x % _divisor(y))
+elementwise_mod = _arithmetic("elementwise_mod", "x % y, with the sign of y.", lambda x, y: x % checked_divisor(y))
 elementwise_pow = _arithmetic("elementwise_pow", "x to the power of y.", _power)
 elementwise_max = _arithmetic(
     "elementwise_max", "The greater; in a tie y gets the gradient.", lambda x, y: ops.where(x > y, x, y)

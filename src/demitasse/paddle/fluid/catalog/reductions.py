@@ -6,7 +6,7 @@ from typing import Any
 from demitasse import ops
 from demitasse.core.errors import DTypeError
 from demitasse.core.tensor import Tensor
-from demitasse.ops.folds import extreme, product
+from demitasse.ops.aggregates import extreme, product
 from demitasse.ops.rules import resolve_axes, resolve_axis
 from demitasse.paddle.fluid.catalog.operands import with_an_axis
 from demitasse.paddle.fluid.graph.dtypes import engine_type

@@ -7,7 +7,7 @@ from typing import Any
 from demitasse import ops
 from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.tensor import Tensor
-from demitasse.ops.truncated import truncated_normal
+from demitasse.ops.elementwise import erfinv
 from demitasse.paddle.fluid.catalog.creation import batch_shape, given_shape, shape_arguments
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Long, lowers
@@ -145,4 +145,6 @@ def _gaussian_random_batch_size_like(
 def _truncated_gaussian_random(
     *, shape: Sequence[int], mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: int = 5
 ) -> Tensor:
-    return _stretched(truncated_normal(given_shape(None, None, shape), random_stream(seed), 2.0), dtype, std, mean)
+    """Within two deviations, by inverting the distribution function."""
+    draws = _uniform_random(shape=shape, seed=seed) * math.erf(math.sqrt(2))
+    return _stretched(ops.clip(erfinv(draws) * math.sqrt(2), -2, 2), dtype, std, mean)

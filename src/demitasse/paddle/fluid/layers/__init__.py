@@ -11,6 +11,7 @@ from demitasse.paddle.fluid.catalog.joining import *
 from demitasse.paddle.fluid.catalog.loops import *
 from demitasse.paddle.fluid.catalog.operators import *
 from demitasse.paddle.fluid.catalog.products import *
+from demitasse.paddle.fluid.catalog.ranking import *
 from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *
 from demitasse.paddle.fluid.catalog.sampling import *
