@@ -10,6 +10,7 @@ from demitasse.paddle.fluid import (
     executor,
     framework,
     initializer,
+    input,
     io,
     layer_helper,
     layers,
@@ -38,6 +39,7 @@ from demitasse.paddle.fluid.framework import (
     name_scope,
     program_guard,
 )
+from demitasse.paddle.fluid.input import embedding, one_hot
 from demitasse.paddle.fluid.param_attr import ParamAttr
 from demitasse.paddle.fluid.releases import memory_optimize, require_version
 from demitasse.paddle.fluid.running.lod_tensor import create_lod_tensor, create_random_int_lodtensor
@@ -70,6 +72,7 @@ __all__ = [
     "default_startup_program",
     "disable_dygraph",
     "dygraph",
+    "embedding",
     "enable_dygraph",
     "executor",
     "framework",
@@ -77,12 +80,14 @@ __all__ = [
     "gradients",
     "in_dygraph_mode",
     "initializer",
+    "input",
     "io",
     "is_compiled_with_cuda",
     "layer_helper",
     "layers",
     "memory_optimize",
     "name_scope",
+    "one_hot",
     "optimizer",
     "param_attr",
     "profiler",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, RangeError, ShapeError
-from demitasse.core.spec import UNKNOWN, is_whole
+from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.spec import is_whole
 from demitasse.core.tensor import Tensor
 from demitasse.ops.rules import resolve_axes
 from demitasse.paddle.fluid.catalog.amounts import LARGEST, amounts, is_variable, passed
@@ -18,10 +18,6 @@ __all__ = ["crop", "crop_tensor", "reverse", "slice", "strided_slice"]
 
 _ALL = builtins.slice(None)
 _FAR = 2**30  # beyond any axis; PaddlePaddle can add a size to it within an int32
-
-
-class IndexRangeError(RangeError, IndexError):
-    """It is an IndexError, as for any of Python's sequences."""
 
 
 def slice(input: Var, axes: Sequence[int], starts: Any, ends: Any) -> Var:
@@ -104,16 +100,9 @@ def _window(
         start, end, step = (each[place] for each in bounds)
         if list(flags[place : place + 1]) != [-1]:  # then an unknown bound is a plain -1 in a list with variables
             start, end, step = int(start), int(end), int(step)
-        if axis in dropped:
-            _require_index(start, x.shape[axis])
         key[axis] = start if axis in dropped else builtins.slice(start, end, step)
     y = x[tuple(key)]
     return y.reshape(y.shape or 1)
-
-
-def _require_index(index: int, size: int) -> None:
-    if size is not UNKNOWN and (index >= size or index < -size):
-        raise IndexRangeError(f"got the index {index}, but needs one from {-size} to {size - 1}")
 
 
 @method("__getitem__")

@@ -7,9 +7,11 @@ from demitasse.paddle.fluid.catalog.activations import *
 from demitasse.paddle.fluid.catalog.arrays import *
 from demitasse.paddle.fluid.catalog.binary import *
 from demitasse.paddle.fluid.catalog.creation import *
+from demitasse.paddle.fluid.catalog.indexing import *
 from demitasse.paddle.fluid.catalog.joining import *
 from demitasse.paddle.fluid.catalog.loops import *
 from demitasse.paddle.fluid.catalog.operators import *
+from demitasse.paddle.fluid.catalog.pictures import *
 from demitasse.paddle.fluid.catalog.products import *
 from demitasse.paddle.fluid.catalog.ranking import *
 from demitasse.paddle.fluid.catalog.reductions import *
@@ -18,6 +20,8 @@ from demitasse.paddle.fluid.catalog.sampling import *
 from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.fluid.catalog.static_rnn import *
+from demitasse.paddle.fluid.catalog.vectors import *
+from demitasse.paddle.fluid.layers import utils as utils
 from demitasse.paddle.unsupported import refusing
 
 __all__ = sorted(name for name in dir() if name not in ("refusing", "sys") and not name.startswith("_"))
