@@ -55,8 +55,7 @@ class LayerHelper:
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
 
     def _blamed(self) -> Any:
-        """Errors in this block start with the layer's type, and the line that called it."""
-        return blamed(label(self.layer_type, user_line()))
+        return blaming(self.layer_type)
 
     def _apply_all(
         self, type: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, /, **attrs: Any
@@ -202,6 +201,11 @@ class LayerHelper:
         if not isinstance(act, str):
             raise DTypeError(f"{self.layer_type} got act={act!r}, but needs a name such as 'relu'")
         return self._apply(act, {"X": input_var})
+
+
+def blaming(layer_type: str) -> Any:
+    """Errors in this block start with a layer's type, and the line that called it."""
+    return blamed(label(layer_type, user_line()))
 
 
 def apply(type: str, inputs: Mapping[str, Any], name: str | None = None, /, **attrs: Any) -> Var:

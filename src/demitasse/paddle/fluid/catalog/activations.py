@@ -10,6 +10,7 @@ from demitasse import ops
 from demitasse.core.errors import ArgumentError
 from demitasse.core.tensor import Tensor
 from demitasse.ops import elementwise
+from demitasse.ops.probabilities import remembering_softmax
 from demitasse.paddle.fluid.catalog.creation import assign
 from demitasse.paddle.fluid.catalog.operands import single, slot_or_attribute
 from demitasse.paddle.fluid.graph.lowering import lowers
@@ -245,4 +246,4 @@ def softmax(input: Var, use_cudnn: bool = False, name: str | None = None, axis: 
 
 @lowers("softmax", ignores="data_format")
 def _softmax(X: Tensor, *, axis: int = -1) -> Tensor:
-    return ops.softmax(X, axis)
+    return remembering_softmax(X, axis)

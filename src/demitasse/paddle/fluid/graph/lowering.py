@@ -71,6 +71,7 @@ class Lowering:
     ignores: frozenset[str]
     random: bool
     interprets: bool = False  # it is `function(frame, op)`, which reads and writes for itself
+    state: frozenset[str] = frozenset()
 
     @functools.cached_property
     def _parameters(self) -> list[tuple[inspect.Parameter, Any]]:
@@ -135,7 +136,7 @@ class Lowering:
         outputs = self.named(stopwatch.timed(self.name, self.function, **self.arguments(inputs, attrs)))
         source = inputs.get(self.lod_slot)
         if source and isinstance(source[0], Ragged):
-            return {slot: [_under(source[0], y) for y in values] for slot, values in outputs.items()}
+            outputs |= {slot: [_under(source[0], y) for y in outputs[slot]] for slot in outputs.keys() - self.state}
         return outputs
 
     @property
@@ -153,6 +154,7 @@ def lowers(
     describe: Callable[..., Any] | None = None,
     ignores: str = "",
     random: bool = False,
+    state: str = "",
 ) -> Callable[[Function], Function]:
     """Enter a function as the lowering of the operators of these names.
 
@@ -162,12 +164,19 @@ def lowers(
     Outputs with as many rows as the input slot `lod`, by default the first, get its LoD; None turns that off. While a
     program is built, the function runs on shapes alone, in which sizes may be UNKNOWN. One that cannot, since it needs
     a LoD or values, has a `describe`: that takes the same arguments, but with variables, and returns `Described`s.
-    `ignores` names attributes that change no result.
+    `ignores` names attributes that change no result, and `state` output slots that never get a LoD.
     """
 
     def enter(function: Function) -> Function:
         lowering = Lowering(
-            names[0], function, tuple(outputs.split()), lod, describe, frozenset(ignores.split()), random
+            names[0],
+            function,
+            tuple(outputs.split()),
+            lod,
+            describe,
+            frozenset(ignores.split()),
+            random,
+            state=frozenset(state.split()),
         )
         TABLE.update(dict.fromkeys(names, lowering))
         return function

@@ -5,18 +5,26 @@ import sys
 
 from demitasse.paddle.fluid.catalog.activations import *
 from demitasse.paddle.fluid.catalog.arrays import *
+from demitasse.paddle.fluid.catalog.batch_norm import *
 from demitasse.paddle.fluid.catalog.binary import *
+from demitasse.paddle.fluid.catalog.convolution import *
 from demitasse.paddle.fluid.catalog.creation import *
+from demitasse.paddle.fluid.catalog.cross_entropy import *
+from demitasse.paddle.fluid.catalog.dense import *
 from demitasse.paddle.fluid.catalog.indexing import *
 from demitasse.paddle.fluid.catalog.joining import *
 from demitasse.paddle.fluid.catalog.loops import *
+from demitasse.paddle.fluid.catalog.losses import *
+from demitasse.paddle.fluid.catalog.normalization import *
 from demitasse.paddle.fluid.catalog.operators import *
 from demitasse.paddle.fluid.catalog.pictures import *
+from demitasse.paddle.fluid.catalog.pooling import *
 from demitasse.paddle.fluid.catalog.products import *
 from demitasse.paddle.fluid.catalog.ranking import *
 from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *
 from demitasse.paddle.fluid.catalog.sampling import *
+from demitasse.paddle.fluid.catalog.scoring import *
 from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.fluid.catalog.static_rnn import *

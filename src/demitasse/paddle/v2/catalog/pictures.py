@@ -6,6 +6,7 @@ from typing import Any
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.tensor import Tensor
+from demitasse.ops.covering_pool import pool_every_window, window_count
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.v2 import pooling
 from demitasse.paddle.v2.attr import Extra, Param
@@ -112,7 +113,7 @@ def img_pool(
         axes = list(zip(frame[1:], *window.values(), strict=True))
         if any(p >= k for _, k, _, p in axes):
             raise ArgumentError(f"got the padding {window['padding']}, but needs less than the size {window['size']}")
-        sides = [_pooled(n, k, s, p, ceil_mode) for n, k, s, p in axes]
+        sides = [window_count(n, k, s, 2 * p, ceil_mode) for n, k, s, p in axes]
         fields = _output_frame(frame[0], sides, frame, window["size"])
         options = {
             "frame": frame,
@@ -122,10 +123,6 @@ def img_pool(
         }
         options["count_padding"] = not (exclude_mode is None or exclude_mode)
         return layer.finish("pool", frame[0] * math.prod(sides), [input], layer_attr, options=options, **fields)
-
-
-def _pooled(length: int, size: int, stride: int, padding: int, ceil_mode: bool) -> int:
-    return (length + 2 * padding - size + (stride - 1 if ceil_mode else 0)) // stride + 1
 
 
 @computes("pool", row_wise=True)
@@ -141,15 +138,5 @@ def _pool(
     average: bool,
     count_padding: bool,
 ) -> Output:
-    pictures = picture(x, frame)
-    borders, empty = [], []
-    for n, k, s, p in zip(pictures.shape[2:], size, stride, padding, strict=True):
-        count = _pooled(n, k, s, p, ceil_mode)
-        touching = min(count, math.ceil((n + p) / s))  # rounding up can add a window that misses the picture
-        borders.append((p, max(0, (touching - 1) * s + k - n - p)))
-        empty.append((0, count - touching))
-    if average:
-        y = ops.avg_pool(pictures, size, stride=stride, padding=borders, count_padding=count_padding)
-    else:
-        y = ops.max_pool(pictures, size, stride=stride, padding=borders)
-    return x.holding(ops.pad(y, empty) if any(after for _, after in empty) else y)
+    rule = {"round_up": ceil_mode, "average": average, "count_padding": count_padding}
+    return x.holding(pool_every_window(picture(x, frame), size, stride, [(p, p) for p in padding], **rule))

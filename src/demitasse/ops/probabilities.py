@@ -1,0 +1,125 @@
+"""Cross entropy of probabilities. Those of a softmax remember its logits, so that an underflow spoils nothing.
+
+The loss's gradient still goes through the probabilities, where it can be read or stopped. But it carries along the
+gradient of the logits, which is used if it arrives alone.
+"""
+
+import math
+from typing import Any
+
+from demitasse.core.op import Gradients, Identity
+from demitasse.core.spec import Array, Spec
+from demitasse.core.tensor import Tensor
+from demitasse.ops import elementwise as e
+from demitasse.ops.checks import CheckRange
+from demitasse.ops.index import arange
+from demitasse.ops.loss import SoftmaxLoss, SoftmaxLossGradient, log_softmax, softmax
+from demitasse.ops.shape import expand_dims, reshape
+
+_LEAST = 1e-30  # of a probability that divides a gradient
+
+
+class _Probabilities(Tensor):
+    __slots__ = ("logits",)
+    logits: Tensor
+
+
+class _Shortcut(Tensor):
+    """A gradient of probabilities."""
+
+    __slots__ = ("for_logits",)
+    for_logits: Tensor
+
+
+class _FirstInput(Identity):
+    """It vanishes from a plan. The other inputs are for its gradient."""
+
+    def shape(self, value: Spec, *others: Spec) -> Spec:
+        return value
+
+    def reference(self, xp: Any, value: Array, *others: Array) -> Array:
+        return value
+
+
+class FromLogits(_FirstInput):
+    def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        return [None, lambda: g.for_logits] if isinstance(g, _Shortcut) else [lambda: g]
+
+
+class LossOfLabels(_FirstInput):
+    def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        _, p, logits, labels = inputs
+
+        def for_p() -> Tensor:
+            plain = e.where(_is_class(labels, p), expand_dims(-g, -1) / e.maximum(p, _LEAST), 0)
+            return _shortcut(plain, reshape(SoftmaxLossGradient()(_rows(logits), _flat(labels), _flat(g)), p.shape))
+
+        return [None, for_p]
+
+
+class LossOfTargets(_FirstInput):
+    def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        _, p, logits, targets = inputs
+        g = expand_dims(g, -1)
+
+        def for_p() -> Tensor:
+            for_logits = g * (softmax(logits) * targets.sum(-1, keepdims=True) - targets)
+            return _shortcut(-g * targets / e.maximum(p, _LEAST), for_logits)
+
+        return [None, for_p, None, lambda: -g * log_softmax(logits)]
+
+
+def _shortcut(plain: Tensor, for_logits: Tensor) -> Tensor:
+    g = _Shortcut(plain._value, plain._origin)
+    g.for_logits = for_logits
+    return g
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x if x.ndim == 1 else reshape(x, (x.size,))
+
+
+def _is_class(labels: Tensor, p: Tensor) -> Tensor:
+    return e.equal(expand_dims(labels, -1), arange(p.shape[-1]))
+
+
+def remembering_softmax(logits: Tensor, axis: int = -1) -> Tensor:
+    """`softmax`, whose result along the last axis the losses here recognise."""
+    p = softmax(logits, axis)
+    if axis not in (-1, logits.ndim - 1):
+        return p
+    p = FromLogits()(p, logits)
+    remembering = _Probabilities(p._value, p._origin)
+    remembering.logits = logits
+    return remembering
+
+
+def is_softmax(p: Tensor) -> bool:
+    return isinstance(p, _Probabilities)
+
+
+def label_cross_entropy(p: Tensor, labels: Tensor, ignore_label: int) -> Tensor:
+    """-log(p[label]) along the last axis, for int64 labels of the other axes. An ignored one gives 0."""
+    CheckRange(p.shape[-1], "label", ignore_label).apply(labels)
+    if ignore_label >= 0:
+        labels = e.where(e.equal(labels, ignore_label), -1, labels)
+    if isinstance(p, _Probabilities):
+        losses = reshape(SoftmaxLoss()(_rows(p.logits), _flat(labels)), labels.shape)
+        return LossOfLabels()(losses, p, p.logits, labels)
+    return -e.log(e.where(labels < 0, 1, e.where(_is_class(labels, p), p, 0).sum(-1)))
+
+
+def target_cross_entropy(p: Tensor, targets: Tensor) -> Tensor:
+    """-sum(targets * log(p)) along the last axis, where 0 * log(0) is 0."""
+    if isinstance(p, _Probabilities):
+        return LossOfTargets()(weighed_losses(log_softmax(p.logits), targets), p, p.logits, targets)
+    return weighed_losses(e.log(e.where(e.equal(p, 0) & e.equal(targets, 0), 1, p)), targets)
+
+
+def weighed_losses(logs: Tensor, targets: Tensor) -> Tensor:
+    """-sum(targets * logs) along the last axis, where 0 * -inf is 0."""
+    return -(targets * e.where(e.isfinite(logs) | e.not_equal(targets, 0), logs, 0)).sum(-1)
