@@ -9,7 +9,7 @@ from demitasse.core.op import Identity
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
-from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
+from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import dense
 from demitasse.paddle.fluid.graph.program import Block
@@ -59,8 +59,7 @@ def passed_on(value: Any) -> Any:
 
 def copy_into(x: Var, target: Var) -> Var:
     """Assign a tensor or an array."""
-    block = x.block.program.current_block()
-    block._add("assign", {"X": block._variable(x)}, {"Out": target}, {}, {"Out": [x._described]})
+    default_main_program().current_block().append_op("assign", {"X": x}, {"Out": target})
     return target
 
 

@@ -4,9 +4,9 @@ import copy
 import enum
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from demitasse.core.context import changed, located
 from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError
@@ -15,6 +15,9 @@ from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.graph.describing import describe
 from demitasse.paddle.fluid.graph.lowering import Described, lowering_of
 from demitasse.paddle.fluid.graph.variables import Parameter, Variable
+
+if TYPE_CHECKING:
+    from demitasse.paddle.fluid.files.program_writing import ProgramDesc
 
 _PACKAGE = str(Path(__file__).parents[3])
 
@@ -328,6 +331,24 @@ class Program:
             yield
         finally:
             self._current, self._role = before
+
+    @property
+    def desc(self) -> "ProgramDesc":
+        """The program as a model file has it."""
+        from demitasse.paddle.fluid.files.program_writing import ProgramDesc
+
+        return ProgramDesc(self)
+
+    @staticmethod
+    def parse_from_string(binary_str: bytes) -> "Program":
+        """The program in the content of a `__model__` or a `.pdmodel`. Its parameters are plain persistables."""
+        from demitasse.paddle.fluid.files.program_reading import parse_program
+
+        return parse_program(binary_str, "the given content")
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
+        """Layers add the operators of a learning-rate schedule, which a clone for tests leaves out."""
+        return self._adding_to(self.current_block(), Role.SCHEDULE)
 
     def clone(self, for_test: bool = False) -> "Program":
         """A copy that shares the values of the parameters. One for tests has no gradients, updates or dropout."""

@@ -7,10 +7,13 @@ from demitasse.paddle.fluid.catalog.activations import *
 from demitasse.paddle.fluid.catalog.arrays import *
 from demitasse.paddle.fluid.catalog.batch_norm import *
 from demitasse.paddle.fluid.catalog.binary import *
+from demitasse.paddle.fluid.catalog.branches import *
 from demitasse.paddle.fluid.catalog.convolution import *
 from demitasse.paddle.fluid.catalog.creation import *
 from demitasse.paddle.fluid.catalog.cross_entropy import *
 from demitasse.paddle.fluid.catalog.dense import *
+from demitasse.paddle.fluid.catalog.dynamic_rnn import *
+from demitasse.paddle.fluid.catalog.if_else import *
 from demitasse.paddle.fluid.catalog.indexing import *
 from demitasse.paddle.fluid.catalog.joining import *
 from demitasse.paddle.fluid.catalog.loops import *
@@ -30,6 +33,7 @@ from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.fluid.catalog.static_rnn import *
 from demitasse.paddle.fluid.catalog.vectors import *
 from demitasse.paddle.fluid.layers import utils as utils
+from demitasse.paddle.fluid.layers.learning_rate_scheduler import *
 from demitasse.paddle.unsupported import refusing
 
 __all__ = sorted(name for name in dir() if name not in ("refusing", "sys") and not name.startswith("_"))
