@@ -16,7 +16,7 @@ from demitasse.ops.ragged import Ragged, require_ragged, time_steps
 from demitasse.ops.recurrent import Function
 
 
-def _step(x: Any, h: Any, weights: Sequence[Any], order: str, keeps: bool, functions: Sequence[Function]) -> Any:
+def gru_step(x: Any, h: Any, weights: Sequence[Any], order: str, keeps: bool, functions: Sequence[Function]) -> Any:
     """The GRU's formula, for tensors and arrays alike. Return the new state, the two gates and the candidate."""
     (gate, activation), both = functions, weights[0].shape[1]
     gates = gate(x[:, :both] + h @ weights[0])
@@ -42,7 +42,7 @@ class Gru(Op):
         weights, h, functions = rest[:2], rest[2].copy(), [gated.on_arrays(xp, name) for name in self.activations]
         hidden, gates = xp.empty((len(x), h.shape[1]), x.dtype), xp.empty(x.shape, x.dtype)
         for live, rows in time_steps(xp, offsets, self.reverse):
-            h[live], *activated = _step(x[rows], h[live], weights, self.order, self.update_keeps, functions)
+            h[live], *activated = gru_step(x[rows], h[live], weights, self.order, self.update_keeps, functions)
             hidden[rows], gates[rows] = h[live], xp.concatenate(activated, 1)
         return [hidden, gates]
 
@@ -125,7 +125,7 @@ def gru(
         return x.with_rows(Gru(order, bool(reverse), bool(update_keeps), names)(x.rows, x.offsets[-1], *weights, first))
     functions = list(map(gated.on_tensors, activations))
     (hidden,) = gated.walk(
-        lambda rows, h: _step(rows, h, weights, order, update_keeps, functions)[:1], x, [first], reverse
+        lambda rows, h: gru_step(rows, h, weights, order, update_keeps, functions)[:1], x, [first], reverse
     )
     return x.with_rows(hidden)
 
@@ -148,5 +148,5 @@ def gru_cell(
         hidden = gated.fitting(hidden, (x.shape[0], weights[1].shape[0]), "a state", x)
     if names:  # each row is a sequence of one step
         return Gru(order, False, bool(update_keeps), names)(x, arange(x.shape[0] + 1), *weights, hidden)
-    new: Tensor = _step(x, hidden, weights, order, update_keeps, list(map(gated.on_tensors, activations)))[0]
+    new: Tensor = gru_step(x, hidden, weights, order, update_keeps, list(map(gated.on_tensors, activations)))[0]
     return new

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, RangeError
-from demitasse.core.spec import Array
+from demitasse.core.errors import ArgumentError, RangeError, ShapeError
+from demitasse.core.spec import Array, int64
+from demitasse.ops.ragged import Ragged
+from demitasse.ops.sequence_edits import symbols_of
 
 _TAGS = {"plain": "I", "IOB": "BI", "IOE": "IE", "IOBES": "BIES"}  # Begin, Inside, End, Single
 
@@ -68,6 +70,14 @@ def edits(wanted: Array, found: Array) -> tuple[int, int, int]:
         else:
             j, insertions = j - 1, insertions + 1
     return substitutions, deletions + i, insertions + j
+
+
+def edit_distances(wanted: Ragged, found: Ragged) -> Array:
+    """The Levenshtein distance of each pair of innermost sequences."""
+    if len(wanted.lengths) != len(found.lengths):
+        raise ShapeError(f"got {len(found.lengths)} sequences, but {len(wanted.lengths)} to compare them with")
+    sides = (Ragged(symbols_of(x), x.offsets[-1:]).unpack() for x in (wanted, found))
+    return np.array([sum(edits(a, b)) for a, b in zip(*sides, strict=True)], int64)
 
 
 def transcription_errors(wanted: Sequence[Array], found: Sequence[Array]) -> Array:

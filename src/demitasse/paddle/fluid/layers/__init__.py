@@ -6,6 +6,7 @@ import sys
 from demitasse.paddle.fluid.catalog.activations import *
 from demitasse.paddle.fluid.catalog.arrays import *
 from demitasse.paddle.fluid.catalog.batch_norm import *
+from demitasse.paddle.fluid.catalog.beams import *
 from demitasse.paddle.fluid.catalog.binary import *
 from demitasse.paddle.fluid.catalog.branches import *
 from demitasse.paddle.fluid.catalog.convolution import *
@@ -16,6 +17,7 @@ from demitasse.paddle.fluid.catalog.dynamic_rnn import *
 from demitasse.paddle.fluid.catalog.if_else import *
 from demitasse.paddle.fluid.catalog.indexing import *
 from demitasse.paddle.fluid.catalog.joining import *
+from demitasse.paddle.fluid.catalog.lod import *
 from demitasse.paddle.fluid.catalog.loops import *
 from demitasse.paddle.fluid.catalog.losses import *
 from demitasse.paddle.fluid.catalog.normalization import *
@@ -24,13 +26,16 @@ from demitasse.paddle.fluid.catalog.pictures import *
 from demitasse.paddle.fluid.catalog.pooling import *
 from demitasse.paddle.fluid.catalog.products import *
 from demitasse.paddle.fluid.catalog.ranking import *
+from demitasse.paddle.fluid.catalog.recurrent import *
 from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *
 from demitasse.paddle.fluid.catalog.sampling import *
 from demitasse.paddle.fluid.catalog.scoring import *
+from demitasse.paddle.fluid.catalog.sequences import *
 from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.fluid.catalog.static_rnn import *
+from demitasse.paddle.fluid.catalog.tagging import *
 from demitasse.paddle.fluid.catalog.vectors import *
 from demitasse.paddle.fluid.layers import utils as utils
 from demitasse.paddle.fluid.layers.learning_rate_scheduler import *
