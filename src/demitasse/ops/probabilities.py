@@ -27,7 +27,8 @@ class _Probabilities(Tensor):
 class _Shortcut(Tensor):
     """A gradient of probabilities."""
 
-    __slots__ = ("for_logits",)
+    __slots__ = ("for_logits", "logits")
+    logits: Tensor
     for_logits: Tensor
 
 
@@ -43,7 +44,9 @@ class _FirstInput(Identity):
 
 class FromLogits(_FirstInput):
     def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
-        return [None, lambda: g.for_logits] if isinstance(g, _Shortcut) else [lambda: g]
+        if isinstance(g, _Shortcut) and g.logits._value is inputs[1]._value:
+            return [None, lambda: g.for_logits]
+        return [lambda: g]
 
 
 class LossOfLabels(_FirstInput):
@@ -52,7 +55,8 @@ class LossOfLabels(_FirstInput):
 
         def for_p() -> Tensor:
             plain = e.where(_is_class(labels, p), expand_dims(-g, -1) / e.maximum(p, _LEAST), 0)
-            return _shortcut(plain, reshape(SoftmaxLossGradient()(_rows(logits), _flat(labels), _flat(g)), p.shape))
+            for_logits = SoftmaxLossGradient()(_rows(logits), _flat(labels), _flat(g))
+            return _shortcut(plain, logits, reshape(for_logits, p.shape))
 
         return [None, for_p]
 
@@ -64,14 +68,14 @@ class LossOfTargets(_FirstInput):
 
         def for_p() -> Tensor:
             for_logits = g * (softmax(logits) * targets.sum(-1, keepdims=True) - targets)
-            return _shortcut(-g * targets / e.maximum(p, _LEAST), for_logits)
+            return _shortcut(-g * targets / e.maximum(p, _LEAST), logits, for_logits)
 
         return [None, for_p, None, lambda: -g * log_softmax(logits)]
 
 
-def _shortcut(plain: Tensor, for_logits: Tensor) -> Tensor:
+def _shortcut(plain: Tensor, logits: Tensor, for_logits: Tensor) -> Tensor:
     g = _Shortcut(plain._value, plain._origin)
-    g.for_logits = for_logits
+    g.logits, g.for_logits = logits, for_logits
     return g
 
 
@@ -98,8 +102,11 @@ def remembering_softmax(logits: Tensor, axis: int = -1) -> Tensor:
     return remembering
 
 
-def is_softmax(p: Tensor) -> bool:
-    return isinstance(p, _Probabilities)
+def logits_of(p: Tensor) -> Tensor | None:
+    """None unless `remembering_softmax` made `p`. The tape knows too, which serves for another Tensor of its value."""
+    if p._origin and isinstance(p._origin.op, FromLogits) and p._origin.inputs:
+        return p._origin.inputs[1]
+    return p.logits if isinstance(p, _Probabilities) else None
 
 
 def label_cross_entropy(p: Tensor, labels: Tensor, ignore_label: int) -> Tensor:
@@ -107,16 +114,16 @@ def label_cross_entropy(p: Tensor, labels: Tensor, ignore_label: int) -> Tensor:
     CheckRange(p.shape[-1], "label", ignore_label).apply(labels)
     if ignore_label >= 0:
         labels = e.where(e.equal(labels, ignore_label), -1, labels)
-    if isinstance(p, _Probabilities):
-        losses = reshape(SoftmaxLoss()(_rows(p.logits), _flat(labels)), labels.shape)
-        return LossOfLabels()(losses, p, p.logits, labels)
+    if (logits := logits_of(p)) is not None:
+        losses = reshape(SoftmaxLoss()(_rows(logits), _flat(labels)), labels.shape)
+        return LossOfLabels()(losses, p, logits, labels)
     return -e.log(e.where(labels < 0, 1, e.where(_is_class(labels, p), p, 0).sum(-1)))
 
 
 def target_cross_entropy(p: Tensor, targets: Tensor) -> Tensor:
     """-sum(targets * log(p)) along the last axis, where 0 * log(0) is 0."""
-    if isinstance(p, _Probabilities):
-        return LossOfTargets()(weighed_losses(log_softmax(p.logits), targets), p, p.logits, targets)
+    if (logits := logits_of(p)) is not None:
+        return LossOfTargets()(weighed_losses(log_softmax(logits), targets), p, logits, targets)
     return weighed_losses(e.log(e.where(e.equal(p, 0) & e.equal(targets, 0), 1, p)), targets)
 
 

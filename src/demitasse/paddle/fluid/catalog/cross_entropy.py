@@ -10,8 +10,8 @@ from demitasse.core.tensor import Tensor
 from demitasse.ops.loss import label_losses
 from demitasse.ops.noticing import notice_gradient
 from demitasse.ops.probabilities import (
-    is_softmax,
     label_cross_entropy,
+    logits_of,
     remembering_softmax,
     target_cross_entropy,
     weighed_losses,
@@ -47,7 +47,7 @@ def _cross_entropy(X: Tensor, Label: Tensor, *, soft_label: bool = False, ignore
     else:
         labels = _hard_labels(Label, X, X.ndim - 1)
         losses = label_cross_entropy(X, labels, ignore_index)
-    if not is_softmax(X):
+    if logits_of(X) is None:
         _expect_distribution(X, ops.full(losses.shape, True) if soft_label else ops.not_equal(labels, ignore_index))
         losses = ops.where(ops.equal(losses, math.inf), _LOSS_OF_ZERO, losses)
     return losses if Label.ndim < X.ndim else ops.expand_dims(losses, -1)
