@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ShapeError
+from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor
-from demitasse.ops.division import checked_divisor, truncate_divide
+from demitasse.ops.division import truncate_divide
 from demitasse.paddle.fluid.catalog.operands import alike, single, slot_or_attribute, written
 from demitasse.paddle.fluid.graph.lowering import lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
@@ -55,6 +55,12 @@ def _aligned(x: Tensor, y: Tensor, axis: int) -> Sequence[Tensor]:
     return (placed, y) if small is x else (x, placed)
 
 
+def _of_numbers(x: Tensor) -> Tensor:
+    if x.dtype.kind == "b":
+        raise DTypeError("got bool, but needs numbers; see layers.cast")
+    return x
+
+
 def _lower(kind: str, formula: Formula) -> None:
     @lowers(kind, ignores="x_data_format y_data_format")
     def lowering(X: Tensor, Y: Tensor, *, axis: int = -1) -> Tensor:
@@ -72,12 +78,16 @@ def _arithmetic(kind: str, doc: str, formula: Formula) -> Callable[..., Var]:
         helper = LayerHelper(kind, name=name, act=act)
         return helper.append_activation(helper._apply(kind, {"X": x, "Y": y}, axis=axis))
 
-    _lower(kind, formula)
+    _lower(kind, lambda x, y: formula(_of_numbers(x), y))
     return _named(layer, kind, f"{doc} The shorter shape starts at `axis` of the longer, or with -1 ends with it.")
 
 
 def _divide(x: Tensor, y: Tensor) -> Tensor:
     return x / y if x.dtype.kind == "f" else truncate_divide(x, y)
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    return x % y if x.dtype.kind == "f" else x - truncate_divide(x, y) * y
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
@@ -91,7 +101,7 @@ elementwise_div = _arithmetic("elementwise_div", "x / y, which for integers drop
 elementwise_floordiv = _arithmetic(
     "elementwise_floordiv", "x / y without its fraction: -7 by 2 is -3.", truncate_divide
 )
-elementwise_mod = _arithmetic("elementwise_mod", "x % y, with the sign of y.", lambda x, y: x % checked_divisor(y))
+elementwise_mod = _arithmetic("elementwise_mod", "x % y, with the sign of x for integers, else of y.", _remainder)
 elementwise_pow = _arithmetic("elementwise_pow", "x to the power of y.", _power)
 elementwise_max = _arithmetic(
     "elementwise_max", "The greater; in a tie y gets the gradient.", lambda x, y: ops.where(x > y, x, y)
@@ -120,12 +130,17 @@ def less_than(x: Var, y: Var, force_cpu: bool | None = None, cond: Var = None) -
     return _compared("less_than", x, y, cond, force_cpu=force_cpu)
 
 
+def _equal(x: Tensor, y: Tensor) -> Tensor:
+    """Fluid takes floats that are less than 1e-8 apart as equal."""
+    return (x == y) | (ops.abs(x - y) < 1e-8) if x.dtype.kind == "f" else x == y
+
+
 _lower("less_than", lambda x, y: x < y)
 less_equal = _comparison("less_equal", "<=", lambda x, y: x <= y)
 greater_than = _comparison("greater_than", ">", ops.greater)
 greater_equal = _comparison("greater_equal", ">=", ops.greater_equal)
-equal = _comparison("equal", "==", ops.equal)
-not_equal = _comparison("not_equal", "!=", ops.not_equal)
+equal = _comparison("equal", "==", _equal)
+not_equal = _comparison("not_equal", "!=", lambda x, y: ~_equal(x, y))
 
 
 def _logic(kind: str, doc: str, formula: Formula) -> Callable[..., Var]:
@@ -178,7 +193,7 @@ def _scale(
     bias: float = 0.0,
     bias_after_scale: bool = True,
 ) -> Tensor:
-    if X.dtype.kind != "f":
+    if _of_numbers(X).dtype.kind != "f":
         scale, bias = int(scale), int(bias)
     if bias and not bias_after_scale:
         X = X + bias

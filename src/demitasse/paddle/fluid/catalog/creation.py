@@ -12,7 +12,8 @@ from demitasse.core.spec import is_whole
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import resolve_axis, whole_number
-from demitasse.paddle.fluid.catalog.operands import alike, is_variable, single, written
+from demitasse.paddle.fluid.catalog.amounts import amount, amounts, is_variable, passed
+from demitasse.paddle.fluid.catalog.operands import alike, single, written
 from demitasse.paddle.fluid.graph.dtypes import engine_type, numpy_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, Long, dense, lowers, numbers
 from demitasse.paddle.fluid.initializer import values_attribute
@@ -38,26 +39,9 @@ def _constant(variable: Var) -> Var:
     return variable
 
 
-def shape_arguments(shape: Any) -> tuple[dict[str, Any], list[int] | None]:
-    """The inputs and the attribute for a shape that is a list, a variable, or a list with variables in it."""
-    if is_variable(shape):
-        return {"ShapeTensor": shape}, None
-    if not isinstance(shape, list | tuple) or not any(map(is_variable, shape)):
-        return {}, shape
-    sizes = [size if is_variable(size) else fill_constant([1], "int32", size, force_cpu=True) for size in shape]
-    return {"ShapeTensorList": sizes}, [-1 if is_variable(size) else size for size in shape]
-
-
-def given_shape(whole: Tensor | None, each: Sequence[Tensor] | None, shape: Sequence[int]) -> list[int]:
-    """What `shape_arguments` stand for."""
-    for x in [whole] if whole is not None else each or ():
-        if x.dtype.kind != "i":
-            raise DTypeError(f"got a shape of type {x.dtype}, but needs integers")
-    if whole is not None:
-        shape = numbers(whole)
-    elif each:
-        known = shape if len(shape) == len(each) else [-1] * len(each)
-        shape = [size if size >= 0 else numbers(single(x, "size"))[0] for size, x in zip(known, each, strict=True)]
+def given_shape(shape: Sequence[int], whole: Tensor | None = None, each: list[Tensor] | None = None) -> list[int]:
+    """The shape of a new tensor, from an attribute or from tensors."""
+    shape = amounts(shape, whole, each)
     if any(size < 0 for size in shape):
         cure = "take an unknown size from layers.shape, or use a layer named *_batch_size_like"
         raise ShapeError(f"got the shape {list(shape)}, but needs sizes of at least 0; {cure}")
@@ -69,7 +53,7 @@ def batch_shape(like: Tensor, shape: Sequence[int], input_dim_idx: int, output_d
     sizes = list(shape)
     size = like.shape[resolve_axis(input_dim_idx, like.ndim, "input_dim_idx")]
     sizes[resolve_axis(output_dim_idx, len(sizes), "output_dim_idx")] = size
-    return given_shape(None, None, sizes)
+    return given_shape(sizes)
 
 
 def value_attributes(value: Any, dtype: Any) -> dict[str, Any]:
@@ -92,7 +76,7 @@ def _filled(shape: Sequence[int], dtype: Any, value: float, text: str = "") -> T
 def fill_constant(shape: Any, dtype: Any, value: Any, force_cpu: bool = False, out: Var = None) -> Var:
     """A tensor with `value` everywhere. The value, the shape or any of its sizes may be a variable."""
     helper = LayerHelper("fill_constant")
-    inputs, sizes = shape_arguments(shape)
+    inputs, sizes = passed(helper, shape, "ShapeTensor", "ShapeTensorList")
     with helper._blamed():
         kind = var_type(dtype)
         if out is not None and out.dtype != kind:
@@ -117,7 +101,7 @@ def _fill_constant(
     value: float = 0.0,
     str_value: str = "",
 ) -> Tensor:
-    shape = given_shape(ShapeTensor, ShapeTensorList, shape)
+    shape = given_shape(shape, ShapeTensor, ShapeTensorList)
     if ValueTensor is None:
         return _filled(shape, dtype, value, str_value)
     return ops.broadcast_to(ops.cast(single(ValueTensor, "value"), engine_type(dtype)), shape)
@@ -281,6 +265,6 @@ def linspace(start: Any, stop: Any, num: Any, dtype: Any) -> Var:
 
 @lowers("linspace", lod=None, describe=lambda Start, Stop, Num: Described([-1], Start.dtype))
 def _linspace(Start: Tensor, Stop: Tensor, Num: Tensor) -> Tensor:
-    count = whole_number(numbers(single(Num, "num"))[0], "num", 1)
+    count = whole_number(amount(0, Num), "num", 1)
     start, stop = (ops.cast(x, "float64") for x in (single(Start, "start"), single(Stop, "stop")))
     return ops.cast(start + (stop - start) * ops.arange(count) / max(count - 1, 1), Start.dtype)

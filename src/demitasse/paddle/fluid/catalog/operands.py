@@ -8,11 +8,7 @@ from demitasse.core.context import context
 from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.spec import UNKNOWN, differ
 from demitasse.core.tensor import Tensor
-from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
-
-
-def is_variable(value: Any) -> bool:
-    return isinstance(value, Arithmetic)
+from demitasse.paddle.fluid.catalog.amounts import is_variable
 
 
 def slot_or_attribute(slot: str, attribute: str, value: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -39,7 +39,7 @@ def matmul(
     return apply("matmul", {"X": x, "Y": y}, name, transpose_X=transpose_x, transpose_Y=transpose_y, alpha=alpha)
 
 
-@lowers("matmul", lod=None, ignores="force_fp32_output head_number")
+@lowers("matmul", ignores="force_fp32_output head_number")
 def _matmul(
     X: Tensor, Y: Tensor, *, transpose_X: bool = False, transpose_Y: bool = False, alpha: float = 1.0
 ) -> Tensor:

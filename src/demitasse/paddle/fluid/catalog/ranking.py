@@ -6,9 +6,10 @@ from demitasse import ops
 from demitasse.core.spec import UNKNOWN
 from demitasse.core.tensor import Tensor
 from demitasse.ops.rules import resolve_axis, whole_number
-from demitasse.paddle.fluid.catalog.operands import single, slot_or_attribute, with_an_axis
+from demitasse.paddle.fluid.catalog.amounts import amount
+from demitasse.paddle.fluid.catalog.operands import slot_or_attribute, with_an_axis
 from demitasse.paddle.fluid.graph.dtypes import engine_type
-from demitasse.paddle.fluid.graph.lowering import Described, Long, lowers, numbers
+from demitasse.paddle.fluid.graph.lowering import Described, Long, lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 
 __all__ = ["argmax", "argmin", "argsort", "topk", "where"]
@@ -67,7 +68,7 @@ def topk(input: Var, k: Any, name: str | None = None) -> tuple[Var, Var]:
 
 @lowers("top_k", outputs="Out Indices")
 def _top_k(X: Tensor, K: Tensor | None = None, *, k: int = 1) -> tuple[Tensor, Tensor]:
-    k = whole_number(k if K is None else numbers(single(K, "k"))[0], "k", 1)
+    k = whole_number(amount(k, K), "k", 1)
     if k is UNKNOWN:
         return ops.zeros((*X.shape[:-1], k), X.dtype), ops.zeros((*X.shape[:-1], k), "int64")
     if k == 1:  # as for an accuracy, which need not sort

@@ -8,11 +8,12 @@ from demitasse import ops
 from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.tensor import Tensor
 from demitasse.ops.elementwise import erfinv
-from demitasse.paddle.fluid.catalog.creation import batch_shape, given_shape, shape_arguments
+from demitasse.paddle.fluid.catalog.amounts import passed
+from demitasse.paddle.fluid.catalog.creation import batch_shape, given_shape
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Long, lowers
 from demitasse.paddle.fluid.graph.randomness import random_stream
-from demitasse.paddle.fluid.layer_helper import Var, apply
+from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 
 __all__ = ["gaussian_random", "gaussian_random_batch_size_like", "uniform_random", "uniform_random_batch_size_like"]
 
@@ -23,10 +24,21 @@ def _stretched(draws: Tensor, dtype: int, scale: float, shift: float) -> Tensor:
     return ops.cast(draws, engine_type(dtype)) * scale + shift
 
 
+def _drawn(kind: str, shape: Any, dtype: Any, **attrs: Any) -> Var:
+    helper = LayerHelper(kind)
+    inputs, sizes = passed(helper, shape, "ShapeTensor", "ShapeTensorList")
+    return helper._apply(kind, inputs, shape=sizes, dtype=var_type(dtype), **attrs)
+
+
+def _normal_within(limit: float, shape: Sequence[int], seed: int) -> Tensor:
+    """Normal numbers less than `limit` from 0, each from one draw, by inverting the distribution function."""
+    draws = ops.uniform(shape, random_stream(seed)) * 2 - (1 - 2**-24)  # never -1 or 1
+    return erfinv(draws * math.erf(limit / math.sqrt(2))) * math.sqrt(2)
+
+
 def uniform_random(shape: Any, dtype: Any = "float32", min: float = -1.0, max: float = 1.0, seed: int = 0) -> Var:
     """Numbers from `min` up to `max`. With a seed other than 0, every run draws the same."""
-    inputs, sizes = shape_arguments(shape)
-    return apply("uniform_random", inputs, shape=sizes, dtype=var_type(dtype), min=min, max=max, seed=seed)
+    return _drawn("uniform_random", shape, dtype, min=min, max=max, seed=seed)
 
 
 @lowers("uniform_random", lod=None, random=True)
@@ -43,7 +55,7 @@ def _uniform_random(
     diag_val: float = 1.0,
     dtype: int = 5,
 ) -> Tensor:
-    shape = given_shape(ShapeTensor, ShapeTensorList, shape)
+    shape = given_shape(shape, ShapeTensor, ShapeTensorList)
     y = _stretched(ops.uniform(shape, random_stream(seed)), dtype, max - min, min)
     if diag_num < 1:
         return y
@@ -91,8 +103,7 @@ def _uniform_random_batch_size_like(
 
 def gaussian_random(shape: Any, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: Any = "float32") -> Var:
     """Normally distributed numbers. With a seed other than 0, every run draws the same."""
-    inputs, sizes = shape_arguments(shape)
-    return apply("gaussian_random", inputs, shape=sizes, dtype=var_type(dtype), mean=mean, std=std, seed=seed)
+    return _drawn("gaussian_random", shape, dtype, mean=mean, std=std, seed=seed)
 
 
 @lowers("gaussian_random", lod=None, random=True)
@@ -106,8 +117,10 @@ def _gaussian_random(
     seed: int = 0,
     dtype: int = 5,
 ) -> Tensor:
-    shape = given_shape(ShapeTensor, ShapeTensorList, shape)
-    return _stretched(ops.normal(shape, random_stream(seed)), dtype, std, mean)
+    shape = given_shape(shape, ShapeTensor, ShapeTensorList)
+    # ops.normal needs two different draws, which a seed's stream does not give.
+    draws = _normal_within(math.inf, shape, seed) if seed else ops.normal(shape, random_stream())
+    return _stretched(draws, dtype, std, mean)
 
 
 def gaussian_random_batch_size_like(
@@ -145,6 +158,4 @@ def _gaussian_random_batch_size_like(
 def _truncated_gaussian_random(
     *, shape: Sequence[int], mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: int = 5
 ) -> Tensor:
-    """Within two deviations, by inverting the distribution function."""
-    draws = _uniform_random(shape=shape, seed=seed) * math.erf(math.sqrt(2))
-    return _stretched(ops.clip(erfinv(draws) * math.sqrt(2), -2, 2), dtype, std, mean)
+    return _stretched(ops.clip(_normal_within(2, given_shape(shape), seed), -2, 2), dtype, std, mean)

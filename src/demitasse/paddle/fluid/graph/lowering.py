@@ -104,7 +104,9 @@ class Lowering:
         for name, value in attrs.items():
             if value is None:
                 continue
-            if check := self._checks.get(name):
+            if name.endswith("_values") and hasattr(value, "dtype"):
+                pass  # assign_value's array, which may be a whole table of embeddings
+            elif check := self._checks.get(name):
                 try:
                     value = check(value)
                 except (TypeError, ValueError):
