@@ -112,7 +112,7 @@ class Compiled:
                 self._remember(entry)
                 self._report(*trace.abandoned)
                 return result
-            entry.replay = (RecordedReplay if context.recording else Replay)(trace, layouts, result, observed)
+            entry.replay = (RecordedReplay if trace.differentiable else Replay)(trace, layouts, result, observed)
             if not trace.is_repeatable:
                 # Once, that may be a Module setting itself up. If it happens again, it is what the function does.
                 replay, entry.replay = entry.replay, None

@@ -27,7 +27,7 @@ from demitasse.paddle.fluid.backward import gradients
 from demitasse.paddle.fluid.catalog.sources import checked_data as data
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
-from demitasse.paddle.fluid.dygraph import disable_dygraph, enable_dygraph
+from demitasse.paddle.fluid.dygraph import Layer, disable_dygraph, enable_dygraph
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
 from demitasse.paddle.fluid.framework import (
     Program,
@@ -54,6 +54,7 @@ __all__ = [
     "CompiledProgram",
     "ExecutionStrategy",
     "Executor",
+    "Layer",
     "LoDTensor",
     "ParallelExecutor",
     "ParamAttr",

@@ -141,20 +141,24 @@ def _embedding_layer(
 ) -> Var:
     helper = LayerHelper("embedding")
     with helper._blamed():
-        if not hasattr(size, "__len__") or len(size) != 2:
-            raise ShapeError(f"got size={size!r}, but needs [number of ids, width]")
-        if numpy_type(dtype).kind != "f":
-            raise DTypeError(f"got dtype={dtype!r}, but needs a type of floats")
-        if padding is not None and not (is_whole(padding) and padding >= -size[0]):
-            raise ArgumentError(f"got padding_idx={padding!r}, but needs None or a whole number from {-size[0]} on")
-    return helper._apply(
-        kind,
-        {"Ids": ids, "W": helper.create_parameter(attr, size, dtype)},
-        is_sparse=sparse,
-        is_distributed=distributed,
-        remote_prefetch=sparse and not distributed,
-        padding_idx=_NO_PADDING if padding is None else padding + size[0] * (padding < 0),
-    )
+        attrs = embedding_attributes(size, sparse, distributed, padding, dtype)
+    return helper._apply(kind, {"Ids": ids, "W": helper.create_parameter(attr, size, dtype)}, **attrs)
+
+
+def embedding_attributes(size: Any, sparse: bool, distributed: bool, padding: Any, dtype: Any) -> dict[str, Any]:
+    """The attributes of either look-up operator, from a layer's arguments."""
+    if not hasattr(size, "__len__") or len(size) != 2:
+        raise ShapeError(f"got size={size!r}, but needs [number of ids, width]")
+    if numpy_type(dtype).kind != "f":
+        raise DTypeError(f"got dtype={dtype!r}, but needs a type of floats")
+    if padding is not None and not (is_whole(padding) and padding >= -size[0]):
+        raise ArgumentError(f"got padding_idx={padding!r}, but needs None or a whole number from {-size[0]} on")
+    return {
+        "is_sparse": sparse,
+        "is_distributed": distributed,
+        "remote_prefetch": sparse and not distributed,
+        "padding_idx": _NO_PADDING if padding is None else padding + size[0] * (padding < 0),
+    }
 
 
 # `is_distributed` and `remote_prefetch` acted only once a program had been split between servers.

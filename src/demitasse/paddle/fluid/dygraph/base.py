@@ -128,7 +128,7 @@ def grad(
             raise ArgumentError(f"got {counts}, but needs some of each, and as many of the first two")
         ends = [y._rows() for y in outputs]
         if context.trace and mode.tracer.step:
-            mode.tracer.step.note_grad(tape.calls_behind(ends), create_graph)
+            mode.tracer.step.note_grad(ends)
         calls = tape.calls_behind(ends)
         barriers = [x._rows() for x in _listed(no_grad_vars, "no_grad_vars") if all(x is not y for y in inputs)]
         seeds = list(map(_seed, outputs, given))

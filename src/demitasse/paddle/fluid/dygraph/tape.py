@@ -74,7 +74,7 @@ def differentiate(
     stopped: Sequence[Tensor] = (),
     recorded: bool = False,
 ) -> list[Gradient | None]:
-    if any(not call.inputs for call in calls):
+    if any(map(is_freed, calls)):
         raise ArgumentError(
             "got a value that an earlier backward() or grad() has gone through, which freed its history. "
             "Give that call retain_graph=True, or use the value's detach() if its gradient should end there"
@@ -104,3 +104,7 @@ def free(calls: Sequence[Call]) -> None:
 def is_older_than_trace(number: int) -> bool:
     """Whether a function is being compiled, and the call or variable of this number was made before it began."""
     return context.trace is not None and number < context.trace._first_number
+
+
+def is_freed(call: Call) -> bool:
+    return not call.outputs

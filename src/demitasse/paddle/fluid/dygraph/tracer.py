@@ -14,7 +14,8 @@ from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.dygraph import tape
-from demitasse.paddle.fluid.dygraph.tape import Holder, Tracked
+from demitasse.paddle.fluid.dygraph.effects import Effects
+from demitasse.paddle.fluid.dygraph.tape import Tracked
 from demitasse.paddle.fluid.dygraph.variables import ParamBase, VarBase
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import widened
@@ -35,7 +36,7 @@ class Tracer:
         self._train_mode = True
         self._parameter_names: set[str] = set()
         self._seed, self._stream = 0, ops.RandomStream()
-        self.step: Any = None  # what a function that is being compiled does to gradients
+        self.step: Effects | None = None  # what a function that is being compiled does to gradients
 
     def train_mode(self) -> None:
         self._train_mode = True
@@ -43,11 +44,15 @@ class Tracer:
     def eval_mode(self) -> None:
         self._train_mode = False
 
+    @property
+    def seed(self) -> int:
+        return mode.main.random_seed or mode.startup.random_seed
+
     def stream(self) -> ops.RandomStream:
         """It starts again whenever the default programs are given another seed."""
-        if (seed := mode.main.random_seed or mode.startup.random_seed) != self._seed:
+        if self.seed != self._seed:
             with changed(trace=None):
-                self._seed, self._stream = seed, ops.RandomStream(seed or None)
+                self._seed, self._stream = self.seed, ops.RandomStream(self.seed or None)
         return self._stream
 
     def apply(
@@ -124,28 +129,18 @@ class Tracer:
             warnings.warn_explicit(_no_gradient(self._train_mode), DemitasseWarning, *user_line())
             return
         output = loss._rows()
+        if context.trace and self.step:
+            self.step.note_backward(output)
         calls = tape.calls_behind([output])
         holders = tape.holders([output], calls)
-        if context.trace and self.step:
-            self.step.note_backward(calls, holders)
-            calls = tape.calls_behind([output]) if context.trace is None else calls
-            holders = tape.holders([output], calls)
         seed = tensor(np.ones(*output.spec))
         for holder, gradient in zip(holders, tape.differentiate([output], [seed], holders, calls), strict=True):
             if gradient is not None:
-                holder.gradient = gradient
                 if context.trace and self.step:
                     self.step.note_gradient(holder)
+                holder.gradient = gradient
         if not retain_graph:
             tape.free(calls)
-
-    def note_gradient_read(self, holder: Holder) -> None:
-        if self.step:
-            self.step.note_read(holder)
-
-    def note_clearing(self, holder: Holder) -> None:
-        if self.step:
-            self.step.note_clearing(holder)
 
 
 def _no_gradient(train_mode: bool) -> str:

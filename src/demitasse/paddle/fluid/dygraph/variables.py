@@ -211,8 +211,8 @@ class VarBase(Variable):
     def _gradient(self) -> Gradient | None:
         if (holder := self._holder) is None:
             return None
-        if context.trace and mode.tracer:
-            mode.tracer.note_gradient_read(holder)
+        if context.trace and mode.tracer.step:
+            mode.tracer.step.note_read(holder)
         if holder.gradient is Cleared.ZEROS:
             return ops.broadcast_to(tensor(0, holder.dtype), holder.shape)
         return holder.gradient
@@ -231,8 +231,8 @@ class VarBase(Variable):
     def clear_gradient(self) -> None:
         """Make its gradient zeros, if it has one."""
         if (holder := self._holder) is not None:
-            if context.trace and mode.tracer:
-                mode.tracer.note_clearing(holder)
+            if context.trace and mode.tracer.step:
+                mode.tracer.step.note_clearing(holder)
             tape.clear(holder)
 
     def value(self) -> LoDTensor:
@@ -282,6 +282,8 @@ class _GradientVar(VarBase):
     def _write(self, value: Tensor | Ragged) -> None:
         assert self._of is not None
         super()._write(value)
+        if context.trace and mode.tracer.step:
+            mode.tracer.step.note_gradient(self._of)
         self._of.gradient = detached(self._rows())
 
 
