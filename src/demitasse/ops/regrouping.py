@@ -63,7 +63,7 @@ def split_by(x: Items, mask: Array) -> tuple[Items, Items]:
 
 def merge_by(chosen: Items, others: Items, mask: Array) -> Items:
     """The inverse of `split_by`."""
-    count = np.count_nonzero(mask)
+    count = int(np.count_nonzero(mask))
     if (len(chosen), len(others)) != (count, len(mask) - count):
         needed = f"the condition holds for {count} and fails for {len(mask) - count}"
         raise ShapeError(f"got {len(chosen)} and {len(others)} rows or sequences, but {needed}")

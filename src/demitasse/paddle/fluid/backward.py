@@ -1,17 +1,18 @@
 """Gradients in a program. One operator stands for the whole backward pass, and defines the names NAME@GRAD."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.rows import numbers_of
 from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import TensorArray, dense, interprets
-from demitasse.paddle.fluid.graph.program import Block, Operator, Role, as_list, name_of
+from demitasse.paddle.fluid.graph.program import Block, Operator, Role, as_list, name_of, user_line
 from demitasse.paddle.fluid.graph.variables import GRAD, Parameter, Variable
 from demitasse.paddle.fluid.running.frame import Frame
 from demitasse.paddle.unsupported import NotSupportedError, refusing
@@ -76,6 +77,20 @@ def _upstream(block: Block, targets: Iterable[str], passing: set[str]) -> set[st
     return found
 
 
+def _warn_of_accumulators(
+    block: Block, targets: list[str], floats: set[str], stopped: set[str], lost: set[str]
+) -> None:
+    """A constant has `stop_gradient`, and keeps it when a loop or a branch writes to it."""
+    constants = {name for op in block.ops if op.type.startswith("fill_constant") for name in op._writes()}
+    written = {name for op in block.ops if "sub_block" in op.attrs for name in op._writes()}
+    if lost and (accumulators := constants & written & stopped & floats):
+        found = _upstream(block, targets, floats - stopped | accumulators)
+        if lost & found:
+            message = f"{', '.join(sorted(lost & found))} will not be trained: the gradient stops at "
+            message += f"{', '.join(sorted(accumulators & found))}, which starts as a constant"
+            warnings.warn_explicit(f"{message}. Set its stop_gradient to False", DemitasseWarning, *user_line())
+
+
 def _differentiate(
     targets: Sequence[Variable],
     seeds: Sequence[Variable | None],
@@ -89,6 +104,7 @@ def _differentiate(
     stopped = {name for name, variable in variables.items() if variable.stop_gradient or name in excluded} - set(names)
     floats = {name for name, variable in variables.items() if numpy_type(variable.dtype).kind == "f"}
     reached, connected = _upstream(block, names, floats - stopped), _upstream(block, names, set(variables))
+    _warn_of_accumulators(block, names, floats - excluded, stopped, set(parameters) - reached)
     sources = [x for x in block.vars.values() if x.name in reached and x.type is VarType.LOD_TENSOR]
     found = {x.name: _gradient_variable(x) for x in sources}
     used = set().union(*(op._reads() for op in block.ops))

@@ -9,14 +9,18 @@ from demitasse.paddle.fluid.layer_helper import apply
 Rate = Any  # a variable or a number
 
 
+def _is_variable(x: Rate) -> bool:
+    return isinstance(x, Arithmetic)
+
+
 def _unary(kind: str, x: Rate) -> Rate:
-    return apply(kind, {"X": x}) if isinstance(x, Arithmetic) else float(getattr(math, kind)(x))
+    return apply(kind, {"X": x}) if _is_variable(x) else float(getattr(math, kind)(x))
 
 
 def _extreme(kind: str, x: Rate, y: Rate) -> Rate:
-    if not isinstance(x, Arithmetic):
+    if not _is_variable(x):
         return {"min": min, "max": max}[kind](x, y)
-    if not isinstance(y, Arithmetic):
+    if not _is_variable(y):
         y = apply("fill_constant", {}, shape=[1], dtype=x.dtype, value=y)
     return apply(f"elementwise_{kind}", {"X": x, "Y": y})
 

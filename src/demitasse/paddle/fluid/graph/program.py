@@ -74,6 +74,11 @@ class Operator:
             label(self.type, self._origin) if self._origin else f"{self.type} of {', '.join(self.output_arg_names[:1])}"
         )
 
+    @property
+    def _runs_in_tests(self) -> bool:
+        """A net may use a schedule's value, but testing it must not count as a step."""
+        return self._role is Role.FORWARD or (self._role is Role.SCHEDULE and self.type != "increment")
+
     def input(self, name: str) -> list[str]:
         return list(self._inputs.get(name, ()))
 
@@ -347,7 +352,7 @@ class Program:
         return parse_program(binary_str, "the given content")
 
     def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
-        """Layers add the operators of a learning-rate schedule, which a clone for tests leaves out."""
+        """Layers add the operators of a learning-rate schedule, whose count a clone for tests does not advance."""
         return self._adding_to(self.current_block(), Role.SCHEDULE)
 
     def clone(self, for_test: bool = False) -> "Program":
@@ -358,7 +363,7 @@ class Program:
         for block, twin in zip(self.blocks, other.blocks, strict=True):
             twin.vars = {name: _copied(variable, twin) for name, variable in block.vars.items()}
             for op in block.ops:
-                if not for_test or op._role is Role.FORWARD:
+                if not for_test or op._runs_in_tests:
                     twin.ops.append(new := copy.copy(op))
                     new.block = twin
                     new.attrs = {k: other.blocks[v.idx] if isinstance(v, Block) else v for k, v in op.attrs.items()}

@@ -90,7 +90,7 @@ def inverse_time_decay(learning_rate: Rate, decay_steps: float, decay_rate: floa
 def polynomial_decay(
     learning_rate: Rate, decay_steps: float, end_learning_rate: float = 0.0001, power: float = 1.0, cycle: bool = False
 ) -> Any:
-    """Falls to `end_learning_rate` as (1 - step / decay_steps) ** power. With `cycle` it then jumps up and falls anew."""
+    """Falls to `end_learning_rate` as (1 - step / decay_steps) ** power. With `cycle` it does so repeatedly."""
     _require_positive("polynomial_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, end_learning_rate, power, cycle
     return _classes().PolynomialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.polynomial, *arguments)
