@@ -177,7 +177,9 @@ def test_gradients_at_ties_and_kinks(function, x, expected):
 def test_random_numbers(seed):
     fluid.default_main_program().random_seed = 1
     drawn = [L.gaussian_random([20000], 1.0, 2.0, seed), L.uniform_random([20000], "float64", 2.0, 4.0, seed)]
-    (normal, uniform), (again, _) = run({}, *drawn), run({}, *drawn)
+    feed, (x,) = declared([X])
+    L.mean(x)  # a program that reads nothing is taken for a startup program, which a seed makes repeat
+    (normal, uniform), (again, _) = run(feed, *drawn), run(feed, *drawn)
     assert np.quantile(normal, [0.1587, 0.5, 0.8413]) == pytest.approx([-1, 1, 3], abs=0.12)
     assert np.quantile(uniform, [0, 0.5, 1]) == pytest.approx([2, 3, 4], abs=0.04)
     assert uniform.dtype == np.float64

@@ -132,7 +132,7 @@ def less_than(x: Var, y: Var, force_cpu: bool | None = None, cond: Var = None) -
 
 def _equal(x: Tensor, y: Tensor) -> Tensor:
     """Fluid takes floats that are less than 1e-8 apart as equal."""
-    return (x == y) | (ops.abs(x - y) < 1e-8) if x.dtype.kind == "f" else x == y
+    return ops.equal(x, y) | (ops.abs(x - y) < 1e-8) if x.dtype.kind == "f" else ops.equal(x, y)
 
 
 _lower("less_than", lambda x, y: x < y)

@@ -68,9 +68,10 @@ def value_attributes(value: Any, dtype: Any) -> dict[str, Any]:
 def _filled(shape: Sequence[int], dtype: Any, value: float, text: str = "") -> Tensor:
     dtype = engine_type(dtype)
     if dtype.kind == "i":
-        return ops.full(shape, int(text) if text.lstrip("-").isdigit() else int(float(text or value)), dtype)
-    value = float(text or value)
-    return ops.full(shape, bool(value) if dtype.kind == "b" else value, dtype)
+        value = int(text) if text.lstrip("-").isdigit() else int(float(text or value))
+    else:
+        value = bool(float(text or value)) if dtype.kind == "b" else float(text or value)
+    return tensor([value], dtype) if list(shape) == [1] else ops.full(shape, value, dtype)  # one number needs no op
 
 
 def fill_constant(shape: Any, dtype: Any, value: Any, force_cpu: bool = False, out: Var = None) -> Var:
