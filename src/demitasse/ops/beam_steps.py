@@ -39,7 +39,8 @@ def best_extensions(
     allowed = ~ended | (np.arange(rows.shape[1]) == 0)
     chosen = [np.zeros((2, 0), offsets.dtype)]
     for first, stop in itertools.pairwise(offsets):
-        places = np.array(np.nonzero(allowed[first:stop])) + [[first], [0]]
+        places = np.array(np.nonzero(allowed[first:stop]))
+        places[0] += first
         best = places[:, np.lexsort((-places[0], -totals[tuple(places)]))[:width]]
         if not ended[best[0]].all():
             chosen.append(best[:, np.argsort(best[0], kind="stable")])

@@ -45,6 +45,11 @@ def _units(helper: LayerHelper, size: int, gates: int) -> int:
     return size // gates
 
 
+def warn_of_activations(layer: str) -> None:
+    message = f"{layer} uses the activations that it got, but PaddlePaddle 1.8 always used sigmoid and tanh"
+    warnings.warn_explicit(f"{message}; leave them out for weights trained there", DemitasseWarning, *user_line())
+
+
 def _states(Input: Var, Weight: Var, **_: Any) -> Described:
     return Described((Input.shape[0], Weight.shape[0]), Input.dtype, Input.lod_level)
 
@@ -214,8 +219,7 @@ def gru_unit(
     units = _units(helper, size, 3)
     _check(helper, input, 3, units, [hidden], [activation, gate_activation])
     if (activation, gate_activation) != ("tanh", "sigmoid"):
-        message = "gru_unit uses these activations, but PaddlePaddle 1.8 ignored them; leave them out for its weights"
-        warnings.warn_explicit(message, DemitasseWarning, *user_line())
+        warn_of_activations("gru_unit")
     made = helper._apply_all(
         "gru_unit",
         {"Input": input, "HiddenPrev": hidden, **_gru_parameters(helper, units, input.dtype)},

@@ -9,9 +9,11 @@ from demitasse.paddle.fluid.catalog.batch_norm import *
 from demitasse.paddle.fluid.catalog.beams import *
 from demitasse.paddle.fluid.catalog.binary import *
 from demitasse.paddle.fluid.catalog.branches import *
+from demitasse.paddle.fluid.catalog.cells import *
 from demitasse.paddle.fluid.catalog.convolution import *
 from demitasse.paddle.fluid.catalog.creation import *
 from demitasse.paddle.fluid.catalog.cross_entropy import *
+from demitasse.paddle.fluid.catalog.decoding import *
 from demitasse.paddle.fluid.catalog.dense import *
 from demitasse.paddle.fluid.catalog.dynamic_rnn import *
 from demitasse.paddle.fluid.catalog.if_else import *
@@ -36,6 +38,7 @@ from demitasse.paddle.fluid.catalog.slicing import *
 from demitasse.paddle.fluid.catalog.sources import *
 from demitasse.paddle.fluid.catalog.static_rnn import *
 from demitasse.paddle.fluid.catalog.tagging import *
+from demitasse.paddle.fluid.catalog.unrolling import *
 from demitasse.paddle.fluid.catalog.vectors import *
 from demitasse.paddle.fluid.layers import utils as utils
 from demitasse.paddle.fluid.layers.learning_rate_scheduler import *
