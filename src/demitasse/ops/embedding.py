@@ -106,7 +106,7 @@ def padded(gradient: RowGradient, count: int) -> RowGradient:
     )
 
 
-def steadied(gradient: Any, rooms: dict[str, int], name: str) -> Any:
+def steadied(gradient: Any, rooms: dict[Any, int], name: Any) -> Any:
     """A RowGradient padded to the power of 2 that `rooms` keeps for its name, which grows as needed."""
     if not isinstance(gradient, RowGradient) or not gradient.indices.size:
         return gradient

@@ -6,7 +6,10 @@ from demitasse.paddle.fluid import (
     compiler,
     contrib,
     core,
+    data_feeder,
+    dataloader,
     dygraph,
+    dygraph_grad_clip,
     executor,
     framework,
     initializer,
@@ -19,6 +22,7 @@ from demitasse.paddle.fluid import (
     optimizer,
     param_attr,
     profiler,
+    reader,
     regularizer,
     unique_name,
     wrapped_decorator,
@@ -27,6 +31,7 @@ from demitasse.paddle.fluid.backward import gradients
 from demitasse.paddle.fluid.catalog.sources import checked_data as data
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
+from demitasse.paddle.fluid.data_feeder import DataFeeder
 from demitasse.paddle.fluid.dygraph import Layer, disable_dygraph, enable_dygraph
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
 from demitasse.paddle.fluid.framework import (
@@ -52,6 +57,7 @@ __all__ = [
     "CPUPlace",
     "CUDAPlace",
     "CompiledProgram",
+    "DataFeeder",
     "ExecutionStrategy",
     "Executor",
     "Layer",
@@ -71,10 +77,13 @@ __all__ = [
     "create_random_int_lodtensor",
     "cuda_places",
     "data",
+    "data_feeder",
+    "dataloader",
     "default_main_program",
     "default_startup_program",
     "disable_dygraph",
     "dygraph",
+    "dygraph_grad_clip",
     "embedding",
     "enable_dygraph",
     "executor",
@@ -97,6 +106,7 @@ __all__ = [
     "param_attr",
     "profiler",
     "program_guard",
+    "reader",
     "regularizer",
     "require_version",
     "scope_guard",

@@ -1,18 +1,18 @@
 """Limits on gradients, for an optimizer's `grad_clip`."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError
+from demitasse.core.watched import Watched
 from demitasse.ops.rules import real_number
-from demitasse.paddle.fluid.catalog import updates  # noqa: F401
-from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program_guard
+from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode
 from demitasse.paddle.fluid.graph.program import Program, Role, as_list, name_of, user_line
 from demitasse.paddle.fluid.graph.variables import Parameter
-from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
+from demitasse.paddle.fluid.layer_helper import Var
+from demitasse.paddle.fluid.optimizing.operating import Pairs, operate, updating
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
@@ -24,22 +24,10 @@ __all__ = [
 ]
 __getattr__ = refusing(__name__, __all__)
 
-Pairs = Sequence[tuple[Var, Var]]  # parameters with their gradients
 Choice = Callable[[Var], bool] | None
 
 
-@contextmanager
-def updating(pairs: Pairs) -> Iterator[None]:
-    """Operators go to the parameters' program as part of its update, which a clone for tests leaves out."""
-    if in_dygraph_mode() or not pairs:
-        yield
-    else:
-        program = pairs[0][0].block.program
-        with program_guard(program), program._adding_to(program.current_block(), Role.OPTIMIZE):
-            yield
-
-
-class GradientClipBase:
+class GradientClipBase(Watched):
     """Call it on pairs of a parameter and its gradient. With `need_clip`, it only clips the parameters that pass."""
 
     def __init__(self, need_clip: Choice = None) -> None:
@@ -74,7 +62,7 @@ class GradientClipByValue(GradientClipBase):
             raise ArgumentError(f"{type(self).__name__} got min={self.min} and max={self.max}, but needs min < max")
 
     def _clipped(self, gradients: list[Var]) -> list[Var]:
-        return [apply("clip_gradient_by_value", {"X": g}, min=self.min, max=self.max) for g in gradients]
+        return [operate("clip_gradient_by_value", {"X": g}, min=self.min, max=self.max)[0] for g in gradients]
 
     def __str__(self) -> str:
         return f"Gradient Clip By Value, min = {self.min:f}, max={self.max:f}"
@@ -89,7 +77,7 @@ class GradientClipByNorm(GradientClipBase):
             self.clip_norm = real_number(clip_norm, "clip_norm", 0)
 
     def _clipped(self, gradients: list[Var]) -> list[Var]:
-        return [apply("clip_gradients_by_norm", {"X": g}, max_norm=self.clip_norm) for g in gradients]
+        return [operate("clip_gradients_by_norm", {"X": g}, max_norm=self.clip_norm)[0] for g in gradients]
 
     def __str__(self) -> str:
         return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
@@ -107,8 +95,7 @@ class GradientClipByGlobalNorm(GradientClipBase):
             self.clip_norm, self.group_name = real_number(clip_norm, "clip_norm", 0), group_name
 
     def _clipped(self, gradients: list[Var]) -> list[Var]:
-        kind = "clip_gradients_by_norm"
-        return LayerHelper(kind)._apply_all(kind, {"X": gradients}, max_norm=self.clip_norm)["Out"]
+        return operate("clip_gradients_by_norm", {"X": gradients}, max_norm=self.clip_norm)
 
     def __str__(self) -> str:
         return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
@@ -144,9 +131,8 @@ def clipped_as_set(pairs: Pairs) -> list[tuple[Var, Var]]:
         if (clip := getattr(parameter, "gradient_clip_attr", None)) is not None and clip._wants(parameter):
             first, places = groups.setdefault(getattr(clip, "group_name", clip), (clip, []))
             if isinstance(first, GradientClipByGlobalNorm) and first.clip_norm != clip.clip_norm:
-                raise ArgumentError(
-                    f"the group {clip.group_name!r} has the limits {first.clip_norm} and {clip.clip_norm}, but needs one"
-                )
+                limits = f"{first.clip_norm} and {clip.clip_norm}"
+                raise ArgumentError(f"the clipping group {clip.group_name!r} has the limits {limits}, but needs one")
             places.append(place)
     for clip, places in groups.values():
         pairs = _with_clipped(pairs, clip, places)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from demitasse.core.errors import DTypeError
-from demitasse.paddle.fluid.graph.program import Program
-from demitasse.paddle.fluid.running.places import Place
+from demitasse.paddle.fluid.graph.program import Program, as_list
+from demitasse.paddle.fluid.running.places import Place, cpu_places
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 
 __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
@@ -66,7 +66,7 @@ class CompiledProgram:
     def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
         if not isinstance(program_or_graph, Program):
             raise DTypeError(f"CompiledProgram got a {type(program_or_graph).__name__}, but needs a Program")
-        self._program = program_or_graph
+        self._program, self._places = program_or_graph, 1  # a run takes a started reader's batch for each place
         _require_plain(build_strategy)
 
     def with_data_parallel(
@@ -79,6 +79,7 @@ class CompiledProgram:
     ) -> "CompiledProgram":
         """The places' feeds are joined into one batch, which all cores share."""
         _require_plain(build_strategy)
+        self._places = len(as_list(places) or cpu_places())
         return self
 
 

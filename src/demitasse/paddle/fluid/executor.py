@@ -47,13 +47,14 @@ class Executor:
         nothing in the scope has changed.
         """
         program = default_main_program() if program is None else program
-        program = program._program if isinstance(program, CompiledProgram) else program
+        program, places = (program._program, program._places) if isinstance(program, CompiledProgram) else (program, 1)
         if not isinstance(program, Program):
             raise DTypeError(f"Executor.run got a {type(program).__name__}, but needs a Program")
         values = fed_values(program, feed)
         fetches, operators = _fetches(fetch_list)
         for reader in program._readers:
-            values = fed_values(program, reader._next_feed()) | values
+            if unfed := [name for name in reader.names if name not in values and program.global_block().has_var(name)]:
+                values |= fed_values(program, [{name: x[name] for name in unfed} for x in reader._next_feed(places)])
         if use_prune and (fetches or operators):
             key = "pruned", fetches, operators, tuple(values)
             if key not in program._runs:
@@ -119,6 +120,7 @@ class ParallelExecutor:
         self._program = CompiledProgram(main_program or default_main_program(), build_strategy)
         self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
         self.device_count = 1 if use_cuda else len(cpu_places())
+        self._program._places = self.device_count
 
     def run(
         self, fetch_list: Sequence[Any], feed: Feed = None, feed_dict: Feed = None, return_numpy: bool = True

@@ -7,9 +7,11 @@ from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError
 from demitasse.ops.rules import real_number
 from demitasse.paddle.fluid.clip import GradientClipBase
-from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
-from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
-from demitasse.paddle.fluid.optimizing.base import Accumulator, Optimizer
+from demitasse.paddle.fluid.graph.variables import Variable
+from demitasse.paddle.fluid.layer_helper import Var
+from demitasse.paddle.fluid.optimizing.base import Optimizer
+from demitasse.paddle.fluid.optimizing.operating import operate
+from demitasse.paddle.fluid.optimizing.state import Accumulator
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
@@ -126,10 +128,10 @@ class AdamOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._epsilon, self._lazy_mode = _amount(self, epsilon, "epsilon"), bool(lazy_mode)
         # The powers of a beta that is a variable start at the default, as in PaddlePaddle.
-        self._beta1 = 0.9 if isinstance(beta1, Arithmetic) else _share(self, beta1, "beta1")
-        self._beta2 = 0.999 if isinstance(beta2, Arithmetic) else _share(self, beta2, "beta2")
+        self._beta1 = 0.9 if isinstance(beta1, Variable) else _share(self, beta1, "beta1")
+        self._beta2 = 0.999 if isinstance(beta2, Variable) else _share(self, beta2, "beta2")
         given = {"Beta1Tensor": beta1, "Beta2Tensor": beta2}
-        self._beta_variables = {slot: beta for slot, beta in given.items() if isinstance(beta, Arithmetic)}
+        self._beta_variables = {slot: beta for slot, beta in given.items() if isinstance(beta, Variable)}
 
     def _accumulators(self) -> dict[str, Accumulator]:
         return {
@@ -142,8 +144,8 @@ class AdamOptimizer(Optimizer):
     def _settings(self) -> dict[str, Any]:
         return {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon, "lazy_mode": self._lazy_mode}
 
-    def _update(self, helper: LayerHelper, inputs: dict[str, Var]) -> None:
-        super()._update(helper, inputs | self._beta_variables)
+    def _update(self, inputs: dict[str, Var]) -> None:
+        super()._update(inputs | self._beta_variables)
 
 
 class AdamaxOptimizer(Optimizer):
@@ -173,15 +175,14 @@ class AdamaxOptimizer(Optimizer):
             "Beta1Pow": Accumulator("beta1_pow_acc", self._beta1, is_one_number=True),
         }
 
-    def _update(self, helper: LayerHelper, inputs: dict[str, Var]) -> None:
+    def _update(self, inputs: dict[str, Var]) -> None:
         outputs = {f"{slot}Out": inputs[slot] for slot in ("Param", "Moment", "InfNorm")}
-        settings = {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon}
-        helper.append_op(self.type, inputs, outputs, settings)
-        helper.append_op("scale", {"X": inputs["Beta1Pow"]}, {"Out": inputs["Beta1Pow"]}, {"scale": self._beta1})
+        operate(self.type, inputs, outputs, beta1=self._beta1, beta2=self._beta2, epsilon=self._epsilon)
+        operate("scale", {"X": inputs["Beta1Pow"]}, {"Out": inputs["Beta1Pow"]}, scale=self._beta1)
 
 
 class AdadeltaOptimizer(Optimizer):
-    """v averages g^2, u then averages g^2 (u + epsilon) / (v + epsilon), and w -= g sqrt((u + epsilon) / (v + epsilon)).
+    """With r = (u + epsilon) / (v + epsilon): v averages g^2, then u averages r g^2, and then w -= g sqrt(r).
 
     It has no use for the learning rate.
     """
@@ -210,8 +211,8 @@ class AdadeltaOptimizer(Optimizer):
     def _settings(self) -> dict[str, Any]:
         return {"epsilon": self._epsilon, "rho": self._rho}
 
-    def _update(self, helper: LayerHelper, inputs: dict[str, Var]) -> None:
-        super()._update(helper, {slot: given for slot, given in inputs.items() if slot != "LearningRate"})
+    def _update(self, inputs: dict[str, Var]) -> None:
+        super()._update({slot: given for slot, given in inputs.items() if slot != "LearningRate"})
 
 
 class RMSPropOptimizer(Optimizer):

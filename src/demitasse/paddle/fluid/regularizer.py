@@ -3,6 +3,7 @@
 from typing import Any
 
 from demitasse.core.context import locating
+from demitasse.core.watched import Watched
 from demitasse.ops.rules import real_number
 from demitasse.paddle.fluid.layer_helper import Var, apply
 from demitasse.paddle.unsupported import refusing
@@ -11,7 +12,7 @@ __all__ = ["L1Decay", "L1DecayRegularizer", "L2Decay", "L2DecayRegularizer", "We
 __getattr__ = refusing(__name__, __all__)
 
 
-class WeightDecayRegularizer:
+class WeightDecayRegularizer(Watched):
     """A subclass's `__call__` returns the term. A parameter's own regularizer takes the place of the optimizer's."""
 
     def __init__(self, regularization_coeff: float = 0.0) -> None:

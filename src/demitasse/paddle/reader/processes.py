@@ -27,13 +27,18 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
         raise ArgumentError(f"{_WHO} needs a list of at least one reader, but got {readers!r}")
     for reader in readers:
         require_reader(reader, _WHO)
+    return in_processes(readers, queue_size, _WHO)
+
+
+def in_processes(readers: Sequence[Reader], queue_size: int, who: str, timeout: float | None = None) -> Reader:
+    """Likewise, for errors that name `who`. It waits at most `timeout` seconds for a sample."""
     sources = [buffered(reader, queue_size // len(readers) + 1) for reader in readers]
 
     def merged() -> Samples:
         import multiprocessing
 
         if "fork" not in multiprocessing.get_all_start_methods():
-            raise ArgumentError(f"{_WHO} needs a system that can fork; use xmap_readers, which runs in threads")
+            raise ArgumentError(f"{who} needs a system that can fork; use xmap_readers, which runs in threads")
         context = multiprocessing.get_context("fork")
         with ExitStack() as stack:
             inlets, running = [], deque[tuple[int, multiprocessing.process.BaseProcess]]()
@@ -48,11 +53,13 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
                 running.append((number, child))
             while running:
                 number, process = running.popleft()
+                if timeout is not None and not inlets[number].poll(timeout):
+                    raise DataError(f"{who}'s process {number} gave nothing within the timeout of {timeout:g} s")
                 try:
                     message = inlets[number].recv()
                 except (EOFError, OSError):
                     process.join()
-                    raise DataError(f"{_WHO}'s process {number} died with the status {process.exitcode}") from None
+                    raise DataError(f"{who}'s process {number} died with the status {process.exitcode}") from None
                 if isinstance(message, tuple):
                     running.append((number, process))
                     yield message[0]
@@ -60,7 +67,7 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
                     process.join(1)  # for it to flush what it printed
                 else:
                     error, trace = message
-                    raise error from DataError(f"in {_WHO}'s process {number}:\n{trace}")
+                    raise error from DataError(f"in {who}'s process {number}:\n{trace}")
 
     return merged
 

@@ -1,6 +1,14 @@
 """Imperative mode: layers compute at once, and `backward()` goes back through what they did."""
 
-from demitasse.paddle.fluid.dygraph import backward_strategy, base, container, layers, nn, parallel
+from demitasse.paddle.fluid.dygraph import (
+    backward_strategy,
+    base,
+    container,
+    layers,
+    learning_rate_scheduler,
+    nn,
+    parallel,
+)
 from demitasse.paddle.fluid.dygraph.backward_strategy import BackwardStrategy
 from demitasse.paddle.fluid.dygraph.base import (
     disable_dygraph,
@@ -14,6 +22,20 @@ from demitasse.paddle.fluid.dygraph.base import (
 from demitasse.paddle.fluid.dygraph.compiling import compile
 from demitasse.paddle.fluid.dygraph.container import LayerList, ParameterList, Sequential
 from demitasse.paddle.fluid.dygraph.layers import Layer
+from demitasse.paddle.fluid.dygraph.learning_rate_scheduler import (
+    CosineDecay,
+    ExponentialDecay,
+    InverseTimeDecay,
+    LambdaDecay,
+    LinearLrWarmup,
+    MultiStepDecay,
+    NaturalExpDecay,
+    NoamDecay,
+    PiecewiseDecay,
+    PolynomialDecay,
+    ReduceLROnPlateau,
+    StepDecay,
+)
 from demitasse.paddle.fluid.dygraph.nn import (
     FC,
     BatchNorm,
@@ -37,18 +59,30 @@ __all__ = [
     "Conv2D",
     "Conv2DTranspose",
     "Conv3D",
+    "CosineDecay",
     "DataParallel",
     "Dropout",
     "Embedding",
+    "ExponentialDecay",
     "GRUUnit",
+    "InverseTimeDecay",
+    "LambdaDecay",
     "Layer",
     "LayerList",
     "LayerNorm",
     "Linear",
+    "LinearLrWarmup",
+    "MultiStepDecay",
+    "NaturalExpDecay",
+    "NoamDecay",
     "ParallelEnv",
     "ParameterList",
+    "PiecewiseDecay",
+    "PolynomialDecay",
     "Pool2D",
+    "ReduceLROnPlateau",
     "Sequential",
+    "StepDecay",
     "backward_strategy",
     "base",
     "compile",
@@ -59,6 +93,7 @@ __all__ = [
     "grad",
     "guard",
     "layers",
+    "learning_rate_scheduler",
     "nn",
     "no_grad",
     "parallel",

@@ -283,7 +283,7 @@ class Program:
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
         self._current, self._role, self._seed = 0, Role.FORWARD, 0
-        self._readers: list[Any] = []  # each has `_next_feed()`, for runs that are given no feed
+        self._readers: list[Any] = []  # started loaders, each of which feeds its `names` unless a run is given them
         self._runs: dict[Any, Any] = {}  # what executors have prepared for the program as it stands
         self._stream: Any = None
 

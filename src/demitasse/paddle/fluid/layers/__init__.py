@@ -28,6 +28,7 @@ from demitasse.paddle.fluid.catalog.pictures import *
 from demitasse.paddle.fluid.catalog.pooling import *
 from demitasse.paddle.fluid.catalog.products import *
 from demitasse.paddle.fluid.catalog.ranking import *
+from demitasse.paddle.fluid.catalog.reading import *
 from demitasse.paddle.fluid.catalog.recurrent import *
 from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *

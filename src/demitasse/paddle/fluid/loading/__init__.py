@@ -1,0 +1,1 @@
+"""Reading batches ahead of the steps that take them."""
