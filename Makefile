@@ -48,6 +48,7 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
 	$(BIN)/python benchmarks/v2_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
+	$(BIN)/python benchmarks/dygraph_race.py
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))

@@ -1,7 +1,7 @@
 """Runs each operator at once, by its lowering, and records it if a gradient may be asked for."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from demitasse import ops
 from demitasse.core.context import changed, context, located
 from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError
 from demitasse.core.op import Identity
-from demitasse.core.spec import Array, Spec
-from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.spec import Spec
+from demitasse.core.tensor import tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.effects import Effects
@@ -183,12 +183,3 @@ def _variables(results: Mapping[str, list[Any]], outputs: Mapping[str, Any]) -> 
         else:
             made[slot] = list(map(VarBase, values))
     return made
-
-
-def at_each_call(source: Callable[[], Array], spec: Spec) -> Tensor:
-    """The array that `source` gives now. A compiled function asks it once in every call, before anything runs."""
-    if context.trace is None:
-        return tensor(source())
-    value = context.trace.new_value(spec)
-    context.trace.feeds[value] = source
-    return Tensor(value)

@@ -7,7 +7,7 @@ What optimizers, loaders and files use of them:
 - `x._read()` is the present tensor, and `x._gradient()` that of the latest `backward()`: a tensor, a RowGradient,
   zeros once it is cleared, or None if there is none.
 - Under `dygraph.compile`, Python runs only while it is traced, so a number that changes, such as a scheduled rate,
-  comes from `tracer.at_each_call`, and an object whose attributes steer an update is `Watched`.
+  comes from the engine's `feed`, and an object whose attributes steer an update is `Watched`.
 """
 
 import operator
@@ -177,7 +177,7 @@ class VarBase(Variable):
         elif self._tensor is not None and not value:
             self._become_leaf(self._tensor)
 
-    def numpy(self) -> Array:  # type: ignore[override]
+    def numpy(self) -> Array:
         """A copy of its values."""
         return self._rows().numpy()
 
@@ -217,7 +217,7 @@ class VarBase(Variable):
             return ops.broadcast_to(tensor(0, holder.dtype), holder.shape)
         return holder.gradient
 
-    def gradient(self) -> Any:  # type: ignore[override]
+    def gradient(self) -> Any:
         """That of the latest `backward()` as an array, or None. A sparse one is its rows and their indices."""
         found = self._gradient()
         if isinstance(found, RowGradient):
