@@ -10,7 +10,7 @@ from demitasse.ops import sequence_edits as edits
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items
-from demitasse.paddle.fluid.catalog.amounts import is_variable
+from demitasse.paddle.fluid.catalog.amounts import is_variable, single
 from demitasse.paddle.fluid.catalog.sequences import like_x, other_rows
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, dense, lowers, numbers
@@ -165,7 +165,8 @@ def sequence_unpad(x: Var, length: Var, name: str | None = None) -> Var:
 @lowers("sequence_mask", outputs="Y", lod=None)
 def _sequence_mask(X: Tensor, MaxLenTensor: Tensor | None = None, *, out_dtype: int, maxlen: int = -1) -> Tensor:
     if MaxLenTensor is not None or maxlen < 0:
-        maxlen = numbers(ops.cast(ops.max(X) if MaxLenTensor is None else MaxLenTensor, "int64"))[0]
+        longest = ops.max(X) if MaxLenTensor is None else single(MaxLenTensor, "maxlen")
+        maxlen = numbers(ops.cast(longest, "int64"))[0]
     return ops.cast(ops.arange(whole_number(maxlen, "maxlen")) < ops.expand_dims(X, -1), engine_type(out_dtype))
 
 

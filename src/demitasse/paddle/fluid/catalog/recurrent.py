@@ -179,7 +179,7 @@ def dynamic_gru(
     )
 
 
-@lowers("gru_unit", outputs="Gate ResetHiddenPrev Hidden")
+@lowers("gru_unit", outputs="Gate ResetHiddenPrev Hidden", lod=None)
 def _gru_unit(
     Input: Tensor,
     HiddenPrev: Tensor,
@@ -230,7 +230,7 @@ def gru_unit(
     return made["Hidden"][0], made["ResetHiddenPrev"][0], made["Gate"][0]
 
 
-@lowers("lstm_unit", outputs="C H")
+@lowers("lstm_unit", outputs="C H", lod=None)
 def _lstm_unit(X: Tensor, C_prev: Tensor, *, forget_bias: float = 0.0) -> tuple[Tensor, Tensor]:
     units = C_prev.shape[-1]
     gates = X + ops.pad(ops.full(units, forget_bias, X.dtype), [(units, 2 * units)]) if forget_bias else X
