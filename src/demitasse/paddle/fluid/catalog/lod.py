@@ -10,7 +10,8 @@ from demitasse.ops import sequence_edits as edits
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items
-from demitasse.paddle.fluid.catalog.amounts import is_variable, single
+from demitasse.paddle.fluid.catalog.amounts import is_variable
+from demitasse.paddle.fluid.catalog.operands import single
 from demitasse.paddle.fluid.catalog.sequences import like_x, other_rows
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, dense, lowers, numbers
