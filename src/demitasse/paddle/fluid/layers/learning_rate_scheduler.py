@@ -1,6 +1,5 @@
 """Learning rates that change with the number of runs. In dygraph mode each gives an object for the optimizer."""
 
-import importlib
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from demitasse.paddle.fluid.catalog.branches import Switch
 from demitasse.paddle.fluid.catalog.creation import assign, cast, fill_constant
 from demitasse.paddle.fluid.catalog.decay_formulas import Rate
 from demitasse.paddle.fluid.catalog.sources import create_global_var
+from demitasse.paddle.fluid.dygraph import learning_rate_scheduler as classes
 from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.variables import Variable
@@ -45,10 +45,6 @@ def _decay_step_counter(begin: int = 0) -> Var:
     return cast(block.var(_COUNTER), "float32")
 
 
-def _classes() -> Any:
-    return importlib.import_module("demitasse.paddle.fluid.dygraph.learning_rate_scheduler")
-
-
 def _require_positive(schedule: str, **counts: Any) -> None:
     for name, count in counts.items():
         if not isinstance(count, numbers.Real | Variable):
@@ -66,16 +62,14 @@ def exponential_decay(learning_rate: Rate, decay_steps: float, decay_rate: float
     """learning_rate * decay_rate ** (step / decay_steps). `staircase` rounds the quotient down."""
     _require_positive("exponential_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
-    return (
-        _classes().ExponentialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.exponential, *arguments)
-    )
+    return classes.ExponentialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.exponential, *arguments)
 
 
 def natural_exp_decay(learning_rate: Rate, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
     """learning_rate * exp(-decay_rate * step / decay_steps). `staircase` rounds the quotient down."""
     _require_positive("natural_exp_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
-    return _classes().NaturalExpDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.natural_exp, *arguments)
+    return classes.NaturalExpDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.natural_exp, *arguments)
 
 
 def inverse_time_decay(learning_rate: Rate, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
@@ -83,7 +77,7 @@ def inverse_time_decay(learning_rate: Rate, decay_steps: float, decay_rate: floa
     _require_positive("inverse_time_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
     if in_dygraph_mode():
-        return _classes().InverseTimeDecay(*arguments)
+        return classes.InverseTimeDecay(*arguments)
     return _scheduled(formulas.inverse_time, *arguments)
 
 
@@ -93,21 +87,21 @@ def polynomial_decay(
     """Falls to `end_learning_rate` as (1 - step / decay_steps) ** power. With `cycle` it does so repeatedly."""
     _require_positive("polynomial_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, end_learning_rate, power, cycle
-    return _classes().PolynomialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.polynomial, *arguments)
+    return classes.PolynomialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.polynomial, *arguments)
 
 
 def cosine_decay(learning_rate: Rate, step_each_epoch: float, epochs: float) -> Any:
     """learning_rate * (cos(pi * epoch / epochs) + 1) / 2, for whole epochs."""
     _require_positive("cosine_decay", step_each_epoch=step_each_epoch, epochs=epochs)
     arguments = learning_rate, step_each_epoch, epochs
-    return _classes().CosineDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.cosine, *arguments)
+    return classes.CosineDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.cosine, *arguments)
 
 
 def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Rate = 1.0) -> Any:
     """learning_rate * d_model ** -0.5 * min(step ** -0.5, step * warmup_steps ** -1.5), with steps from 1."""
     _require_positive("noam_decay", d_model=d_model, warmup_steps=warmup_steps)
     if in_dygraph_mode():
-        return _classes().NoamDecay(d_model, warmup_steps, learning_rate=learning_rate)
+        return classes.NoamDecay(d_model, warmup_steps, learning_rate=learning_rate)
     return _scheduled(formulas.noam, learning_rate, d_model, warmup_steps, begin=1)
 
 
@@ -117,7 +111,7 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
         counts = f"{len(boundaries)} boundaries and {len(values)} values"
         raise ArgumentError(f"piecewise_decay got {counts}, but needs one value more than boundaries")
     if in_dygraph_mode():
-        return _classes().PiecewiseDecay(boundaries, values, 0)
+        return classes.PiecewiseDecay(boundaries, values, 0)
     pieces = [lambda step, value=value: value for value in values]
     return _scheduled(_in_pieces, "learning_rate", VarType.FP32, boundaries, pieces)
 
@@ -125,7 +119,7 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
 def linear_lr_warmup(learning_rate: Rate, warmup_steps: float, start_lr: float, end_lr: float) -> Any:
     """A line from `start_lr` towards `end_lr` for `warmup_steps`, then `learning_rate`, which may be a schedule."""
     if in_dygraph_mode():
-        return _classes().LinearLrWarmup(learning_rate, warmup_steps, start_lr, end_lr)
+        return classes.LinearLrWarmup(learning_rate, warmup_steps, start_lr, end_lr)
     dtype = learning_rate.dtype if isinstance(learning_rate, Variable) else VarType.FP32
     pieces = [lambda step: formulas.warmup(step, warmup_steps or 1, start_lr, end_lr), lambda step: learning_rate]
     return _scheduled(_in_pieces, "learning_rate_warmup", dtype, [warmup_steps], pieces)
