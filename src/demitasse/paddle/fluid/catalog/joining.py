@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.spec import UNKNOWN, differ, is_whole
 from demitasse.core.tensor import Tensor
+from demitasse.ops.ragged import Ragged, offsets_of
 from demitasse.ops.rules import resolve_axis
 from demitasse.paddle.fluid.catalog.amounts import amount, amounts, is_variable, of_unknown_shape, passed
 from demitasse.paddle.fluid.graph.dtypes import VarType
-from demitasse.paddle.fluid.graph.lowering import lowers
+from demitasse.paddle.fluid.graph.lowering import dense, lowers
 from demitasse.paddle.fluid.graph.program import as_list
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
@@ -35,9 +38,15 @@ def concat(input: Any, axis: Any = 0, name: str | None = None) -> Var:
 
 
 @lowers("concat")
-def _concat(X: list[Tensor], AxisTensor: Tensor | None = None, *, axis: int = 0) -> Tensor:
-    axis = amount(axis, AxisTensor)
-    return of_unknown_shape(X[0].ndim, X[0].dtype) if axis is UNKNOWN else ops.concatenate(X, axis)
+def _concat(X: list[Any], AxisTensor: Tensor | None = None, *, axis: int = 0) -> Tensor | Ragged:
+    parts, axis = [dense(x, "X") for x in X], amount(axis, AxisTensor)
+    if axis is UNKNOWN:
+        return of_unknown_shape(parts[0].ndim, parts[0].dtype)
+    rows = ops.concatenate(parts, axis)
+    if axis % rows.ndim or not all(isinstance(x, Ragged) and len(x.offsets) == len(X[0].offsets) for x in X):
+        return rows
+    levels = zip(*(x.offsets for x in X), strict=True)  # the sequences of one batch follow those of the one before
+    return Ragged(rows, [offsets_of(np.concatenate([np.diff(offsets) for offsets in level])) for level in levels])
 
 
 def stack(x: Any, axis: int | None = 0) -> Var:
@@ -48,7 +57,7 @@ def stack(x: Any, axis: int | None = 0) -> Var:
     return helper._apply("stack", {"X": parts}, axis=axis)
 
 
-@lowers("stack", outputs="Y", lod=None)
+@lowers("stack", outputs="Y")
 def _stack(X: list[Tensor], *, axis: int = 0) -> Tensor:
     return ops.stack(X, axis)
 

@@ -135,7 +135,7 @@ def _truncated(size: Any) -> Any:
     return int(size) if isinstance(size, float | np.floating) else size
 
 
-@lowers("bilinear_interp", "nearest_interp", "trilinear_interp")
+@lowers("bilinear_interp", "nearest_interp", "trilinear_interp", lod=None)
 def _interpolate(
     X: Tensor,
     OutSize: Tensor | None = None,

@@ -76,15 +76,16 @@ def _flatten(X: Tensor, *, axis: int = 1) -> Reshaped:
 
 
 def squeeze(input: Var, axes: Sequence[int], name: str | None = None) -> Var:
-    """Drop these axes where their size is 1. An empty list means all axes."""
+    """Drop these axes, whose size must be 1. An empty list means all axes of that size."""
     return LayerHelper("squeeze", name=name)._apply("squeeze2", {"X": input}, axes=axes)
 
 
 @_lowers_both_forms("squeeze")
 def _squeeze(X: Tensor, *, axes: Sequence[int] = ()) -> Reshaped:
     named = {resolve_axis(axis, X.ndim, "squeeze") for axis in axes}
-    dropped = [axis in named and not differ(size, 1) if named else size == 1 for axis, size in enumerate(X.shape)]
-    sizes = [size for size, drop in zip(X.shape, dropped, strict=True) if not drop]
+    if any(differ(X.shape[axis], 1) for axis in named):
+        raise ShapeError(f"got the axes {axes} of the shape {X.shape}, but can drop only axes of size 1")
+    sizes = [size for axis, size in enumerate(X.shape) if (axis not in named if named else size != 1)]
     return _with_old_shape(ops.reshape(X, sizes or [1]), X)
 
 

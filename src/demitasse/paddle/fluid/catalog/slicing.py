@@ -1,7 +1,7 @@
 """Layers that keep a window of a tensor, and `x[...]`."""
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from demitasse import ops
@@ -26,7 +26,7 @@ def slice(input: Var, axes: Sequence[int], starts: Any, ends: Any) -> Var:
 
 
 def strided_slice(input: Var, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Var:
-    """Keep `start:end:stride` on each of the axes, by Python's rules."""
+    """Keep `start:end:stride` on each of the axes, by Python's rules; but going back, an end of -1 is before 0."""
     return _sliced("strided_slice", input, axes, {"starts": starts, "ends": ends, "strides": strides})
 
 
@@ -100,6 +100,8 @@ def _window(
         start, end, step = (each[place] for each in bounds)
         if list(flags[place : place + 1]) != [-1]:  # then an unknown bound is a plain -1 in a list with variables
             start, end, step = int(start), int(end), int(step)
+        if step < 0 and end == -1:
+            end = -_FAR
         key[axis] = start if axis in dropped else builtins.slice(start, end, step)
     y = x[tuple(key)]
     return y.reshape(y.shape or 1)
@@ -130,6 +132,14 @@ def _getitem(x: Var, key: Any) -> Var:
     return _sliced("strided_slice", x, list(picks), {"starts": starts, "ends": ends, "strides": strides}, dropped)
 
 
+@method("__iter__")
+def _rows(x: Var) -> Iterator[Var]:
+    """Without it, Python would index an axis of unknown size for ever."""
+    if not x.shape or x.shape[0] < 0:
+        raise ShapeError(f"cannot loop over {x.name} while its program is built: its shape is {x.shape}")
+    return (x[index] for index in range(x.shape[0]))
+
+
 def _bounds(item: Any) -> tuple[Any, Any, Any]:
     step = 1 if item.step is None else item.step
     first, beyond = (-1, -_FAR) if is_whole(step) and step < 0 else (0, _FAR)
@@ -152,7 +162,6 @@ def crop_tensor(x: Var, shape: Any = None, offsets: Any = None, name: str | None
     helper = LayerHelper("crop_tensor", name=name)
     starts, offsets = passed(helper, _or_zeros(offsets, x), "Offsets", "OffsetsTensor")
     sizes, shape = passed(helper, shape, "Shape", "ShapeTensor", stand_in=0)
-    offsets = [-1] * len(x.shape) if offsets is None else offsets
     return helper._apply("crop_tensor", {"X": x, **starts, **sizes}, shape=shape, offsets=offsets)
 
 
@@ -167,8 +176,10 @@ def _crop_tensor(
     offsets: Sequence[int] = (),
     shape: Sequence[int] = (),
 ) -> Tensor:
-    hints = [size or -1 for size in shape] if ShapeTensor else shape
-    return _block(X, amounts(hints, Shape, ShapeTensor), amounts(offsets, Offsets, OffsetsTensor))
+    sizes = amounts((), Shape, ShapeTensor) if ShapeTensor or Shape is not None else shape
+    if ShapeTensor and len(shape) == len(sizes):  # here a variable leaves a 0 in the attribute
+        sizes = [given or size for given, size in zip(shape, sizes, strict=True)]
+    return _block(X, sizes, amounts(offsets, Offsets, OffsetsTensor))
 
 
 def crop(x: Var, shape: Any = None, offsets: Any = None, name: str | None = None) -> Var:

@@ -39,7 +39,7 @@ def _cos_sim(X: Tensor, Y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         raise ShapeError(f"got the shapes {X.shape} and {Y.shape}, but needs rows of one shape, as many in Y or just 1")
     x, y = ops.flatten(X, 1), ops.flatten(Y, 1)
     x_norm, y_norm = (ops.sqrt(ops.sum(rows * rows, 1, keepdims=True)) for rows in (x, y))
-    return ops.sum(x * y, 1, keepdims=True) / (x_norm * y_norm), x_norm, y_norm
+    return ops.reshape(ops.sum(x * y, 1, keepdims=True) / (x_norm * y_norm), (X.shape[0], 1)), x_norm, y_norm
 
 
 def label_smooth(
@@ -47,7 +47,7 @@ def label_smooth(
 ) -> Var:
     """(1 - epsilon) * label + epsilon * prior_dist, which is uniform by default. The result has the label's type.
 
-    In a program, this sets the label's `stop_gradient`.
+    The prior gets no gradient, and in a program this sets the label's `stop_gradient`.
     """
     smooth = apply(
         "label_smooth", {"X": label} | ({} if prior_dist is None else {"PriorDist": prior_dist}), name, epsilon=epsilon
