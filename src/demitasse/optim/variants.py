@@ -10,17 +10,23 @@ from demitasse.optim.stages import Scale, ScaleByAdaDelta, ScaleByAdamax, Stage,
 
 @dataclass(frozen=True, eq=False)
 class ScaleByAdamWithPowers(Stage):
-    """Adam with an early epsilon, and slots for beta^t that start at beta. So the betas may be tensors that change."""
+    """Adam with an early epsilon, and slots for beta^t that start at beta. So the betas may be tensors that change.
+
+    With `ahead`, a step corrects by beta^(t + 1).
+    """
 
     betas: tuple[float | Tensor, float | Tensor]
     epsilon: float
+    ahead: bool = False
     slots = ("first_moment", "second_moment", "first_power", "second_power")
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
         (first, second, power1, power2), (beta1, beta2) = step.slots(w), self.betas
-        correction = ops.sqrt(1 - power2) / (1 - power1)
-        power1.assign(power1 * beta1)
-        power2.assign(power2 * beta2)
+        present, following = (power1._read(), power2._read()), (power1 * beta1, power2 * beta2)
+        power1.assign(following[0])
+        power2.assign(following[1])
+        used1, used2 = following if self.ahead else present
+        correction = ops.sqrt(1 - used2) / (1 - used1)
         return _average(first, g, beta1) * correction / (ops.sqrt(_average(second, g * g, beta2)) + self.epsilon)
 
 

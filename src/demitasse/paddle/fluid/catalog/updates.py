@@ -67,7 +67,8 @@ def _adam(
     lazy_mode: bool = False,
     min_row_size_to_use_multithread: Long = 1000,
 ) -> Updates:
-    stage = ScaleByAdamWithPowers((_beta(Beta1Tensor, beta1, Param), _beta(Beta2Tensor, beta2, Param)), epsilon)
+    betas = _beta(Beta1Tensor, beta1, Param), _beta(Beta2Tensor, beta2, Param)
+    stage = ScaleByAdamWithPowers(betas, epsilon, ahead=isinstance(Grad, RowGradient))  # as 1.8.5's sparse kernel is
     slots = [Moment1, Moment2, *(_number(power, "a beta's power", Param) for power in (Beta1Pow, Beta2Pow))]
     results: Updates = stepped([stage, s.ScaleByRate()], Param, Grad, _rate(LearningRate, Param), slots, lazy=lazy_mode)
     return *results[:3], *(power.reshape((1,)) for power in results[3:])

@@ -266,6 +266,8 @@ class ReduceLROnPlateau(Uncounted):
 
 
 class _ByEpochs(Uncounted):
+    _saves_step = False
+
     def __init__(self, learning_rate: float, dtype: Any = None) -> None:
         super().__init__(dtype=dtype or "float32")
         with locating(type(self).__name__):

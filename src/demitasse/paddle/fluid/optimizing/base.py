@@ -252,7 +252,7 @@ class Optimizer(Watched):
         state = self._state.variables()
         if isinstance(schedule := self._learning_rate, LearningRateDecay):
             state[_SCHEDULE] = schedule.state_dict()
-            if not isinstance(schedule, Uncounted):
+            if schedule._saves_step:
                 state[_STEP] = VarBase(np.array([schedule.step_num], np.int32), _STEP)
         return state
 

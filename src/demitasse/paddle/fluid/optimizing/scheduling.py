@@ -26,6 +26,7 @@ def plain(value: Any) -> Any:
 class LearningRateDecay:
     """A subclass's `step()` gives the rate for `step_num`. A call returns that as a variable, and counts a step."""
 
+    _saves_step = True  # an optimizer's state has it as "global_step"
     _ahead = 0  # steps that a compiled function has taken earlier in its call
 
     def __init__(self, begin: int = 0, step: int = 1, dtype: Any = "float32") -> None:
