@@ -217,3 +217,17 @@ def test_dygraph_runs_them_at_once():
         assert L.switch_case(count, {3: lambda: L.array_read(array, integer(0)), 4: list}) is x
         with pytest.raises(ArgumentError, match="use Python's `while`"):
             L.While(count > 0)
+
+
+def test_each_branch_may_have_its_own_optimizer():
+    first = fluid.data("first", [1], "bool")
+    a, b = (L.create_parameter([1], "float32", default_initializer=fluid.initializer.Constant(1)) for _ in range(2))
+    outer_loss = a * b
+
+    def descend(loss):
+        fluid.optimizer.Momentum(0.25, 0.5).minimize(loss)
+
+    L.cond(first, lambda: descend(outer_loss), lambda: descend(a * a))
+    fluid.Executor().run(fluid.default_startup_program())
+    found = [np.concatenate(run([a, b], first=np.array([choice]))).tolist() for choice in (False, True, False)]
+    assert found == [[0.5, 1], [0.25, 0.875], [-0.125, 0.875]]

@@ -34,7 +34,7 @@ def append_backward(
     """
     if callbacks:
         raise NotSupportedError("append_backward's callbacks are not supported")
-    block = _block_of([loss])
+    block = _block_of([loss]).program.global_block()
     if any(size not in (1, -1) for size in loss.shape):
         raise ShapeError(
             f"the loss {loss.name} has the shape {loss.shape}, but needs to be one number; use layers.mean"
@@ -63,16 +63,32 @@ def _block_of(targets: Sequence[Variable]) -> Block:
     for target in targets:
         if not isinstance(target, Variable) or numpy_type(target.dtype).kind != "f":
             raise DTypeError(f"got {target!r} to differentiate, but needs a variable of floats")
-        if target.block.idx:
-            raise NotSupportedError(f"differentiating {target.name} within its own inner block is not supported")
-    return targets[0].block
+    block = targets[0].block.program.current_block()  # that of a branch, if each has its own optimizer
+    for target in targets:
+        block._variable(target)
+    return block
+
+
+def _around(block: Block) -> list[Block]:
+    """The block, after those that it is inside."""
+    return [block] if block.parent_idx < 0 else [*_around(block.program.block(block.parent_idx)), block]
+
+
+def _earlier(block: Block) -> list[Operator]:
+    return [op for outer in _around(block) for op in outer.ops]
+
+
+def _computes(op: Operator) -> set[str]:
+    """What it writes, other than by an optimizer's update."""
+    steps = [step for step in op._with_inner() if "sub_block" not in step.attrs]
+    return {name for step in steps if step._role is not Role.OPTIMIZE for name in step.output_arg_names}
 
 
 def _upstream(block: Block, targets: Iterable[str], passing: set[str]) -> set[str]:
     """The targets, and the variables among `passing` that they depend on through others of those."""
     found = set(targets)
-    for op in reversed(block.ops):
-        if op._role is not Role.OPTIMIZE and op._writes() & found:
+    for op in reversed(_earlier(block)):
+        if _computes(op) & found:
             found |= op._reads() & passing
     return found
 
@@ -81,8 +97,8 @@ def _warn_of_accumulators(
     block: Block, targets: list[str], floats: set[str], stopped: set[str], lost: set[str]
 ) -> None:
     """A constant has `stop_gradient`, and keeps it when a loop or a branch writes to it."""
-    constants = {name for op in block.ops if op.type.startswith("fill_constant") for name in op._writes()}
-    written = {name for op in block.ops if "sub_block" in op.attrs for name in op._writes()}
+    constants = {name for op in _earlier(block) if op.type.startswith("fill_constant") for name in op._writes()}
+    written = {name for op in _earlier(block) if "sub_block" in op.attrs for name in op._writes()}
     if lost and (accumulators := constants & written & stopped & floats):
         found = _upstream(block, targets, floats - stopped | accumulators)
         if lost & found:
@@ -105,9 +121,11 @@ def _differentiate(
     floats = {name for name, variable in variables.items() if numpy_type(variable.dtype).kind == "f"}
     reached, connected = _upstream(block, names, floats - stopped), _upstream(block, names, set(variables))
     _warn_of_accumulators(block, names, floats - excluded, stopped, set(parameters) - reached)
-    sources = [x for x in block.vars.values() if x.name in reached and x.type is VarType.LOD_TENSOR]
+    sources = [
+        x for outer in _around(block) for x in outer.vars.values() if x.name in reached and x.type is VarType.LOD_TENSOR
+    ]
     found = {x.name: _gradient_variable(x) for x in sources}
-    used = set().union(*(op._reads() for op in block.ops))
+    used = set().union(*(op._reads() for op in _earlier(block)))
     inputs = {"Targets": targets, "Seeds": [seed for seed in seeds if seed is not None], "X": sources}
     attrs = {
         "seeded": [seed is not None for seed in seeds],

@@ -28,10 +28,10 @@ class Run:
     def __init__(self, program: Program, scope: Scope, fetches: Sequence[str]) -> None:
         self._program, self._scope, self._fetches = program, scope, list(fetches)
         operators = program.global_block().ops
-        backward = [place for place, op in enumerate(operators) if op.type == "backward"]
-        end = backward[-1] if backward else 0
-        self._recorded, self._last_backward = operators[:end], operators[end : end + bool(backward)]
-        self._rest = operators[end + bool(backward) :]
+        backward = [place for place, op in enumerate(operators) if _passes_in(op)]
+        end = backward[-1] + 1 if backward else 0
+        start = end - 1 if end and operators[end - 1].type == "backward" else end  # a branch must itself be recorded
+        self._recorded, self._last_backward, self._rest = operators[:start], operators[start:end], operators[end:]
         reads = set().union(*(op._reads() for op in operators))
         self._wanted = reads | set(fetches)
         # A startup program reads nothing, and runs once.
@@ -45,7 +45,7 @@ class Run:
         self._splits = bool(backward) and all(op._role is Role.OPTIMIZE for op in self._rest)
         self._rooms: dict[str, int] = {}  # for the gradients of sparse tables
         self._is_restless = False  # a trace has found that it cannot be replayed
-        _warn_of_unreached([operators[place] for place in backward])
+        _warn_of_unreached([found for op in operators for found in _passes_in(op)])
 
     @property
     def is_reusable(self) -> bool:
@@ -71,7 +71,7 @@ class Run:
 
     def _differentiated(self, feed: Values) -> Frame:
         frame = Frame(self._program, self._scope, {}, self._wanted)
-        with record(bool(self._last_backward)):
+        with record(bool(self._recorded or self._last_backward)):
             for name, value in feed.items():
                 frame.write(name, value)
             frame.run(self._recorded)
@@ -109,6 +109,11 @@ class Run:
         frame = Frame(self._program, self._scope, given, self._wanted)
         frame.run(self._rest)
         return {name: frame.read(name) for name in fetches}, frame.unstored
+
+
+def _passes_in(op: Operator) -> list[Operator]:
+    """The backward passes that it is, or runs."""
+    return [inner for inner in op._with_inner() if inner.type == "backward"]
 
 
 def _warn_of_unreached(backward: Sequence[Operator]) -> None:
