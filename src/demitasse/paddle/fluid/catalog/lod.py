@@ -10,8 +10,7 @@ from demitasse.ops import sequence_edits as edits
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items
-from demitasse.paddle.fluid.catalog.amounts import is_variable
-from demitasse.paddle.fluid.catalog.operands import single
+from demitasse.paddle.fluid.catalog.amounts import amount, is_variable
 from demitasse.paddle.fluid.catalog.sequences import like_x, other_rows
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, dense, lowers, numbers
@@ -165,10 +164,9 @@ def sequence_unpad(x: Var, length: Var, name: str | None = None) -> Var:
 
 @lowers("sequence_mask", outputs="Y", lod=None)
 def _sequence_mask(X: Tensor, MaxLenTensor: Tensor | None = None, *, out_dtype: int, maxlen: int = -1) -> Tensor:
-    if MaxLenTensor is not None or maxlen < 0:
-        longest = ops.max(X) if MaxLenTensor is None else single(MaxLenTensor, "maxlen")
-        maxlen = numbers(ops.cast(longest, "int64"))[0]
-    return ops.cast(ops.arange(whole_number(maxlen, "maxlen")) < ops.expand_dims(X, -1), engine_type(out_dtype))
+    longest = ops.cast(ops.max(X), "int64") if MaxLenTensor is None and maxlen < 0 else MaxLenTensor
+    times = ops.arange(whole_number(amount(maxlen, longest), "maxlen"))
+    return ops.cast(times < ops.expand_dims(X, -1), engine_type(out_dtype))
 
 
 def sequence_mask(x: Var, maxlen: int | Var | None = None, dtype: Any = "int64", name: str | None = None) -> Var:
