@@ -2,13 +2,31 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from demitasse.core.errors import DataError, DTypeError, NonFiniteError, ShapeError
-from demitasse.core.spec import Array, Shape, is_known, shapes_differ
-from demitasse.core.variable import Variable
+from demitasse.core.spec import Array, DType, Shape, is_known, shapes_differ
 from demitasse.io.tensor_files import PathLike
+
+
+class Shaped(Protocol):
+    """A Variable, or what stands for one that does not exist yet."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+Target = TypeVar("Target", bound=Shaped)
+
+
+def listed(names: Collection[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(list(names)[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 @dataclass(frozen=True)
@@ -32,8 +50,7 @@ class LoadReport:
         ]
         for names, verb in (self.missing, "the file lacks"), (self.unused, "the model lacks"):
             if names:
-                more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-                parts.append(f"{verb} {', '.join(names[:8])}{more}")
+                parts.append(f"{verb} {listed(names)}")
         return "; ".join(parts)
 
     def require(self, path: PathLike, whole: bool) -> None:
@@ -43,7 +60,7 @@ class LoadReport:
             raise error(f"{path} does not fit the model, and nothing was loaded: {self.problems()}")
 
 
-def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array], unbuilt: Collection[str] = ()) -> LoadReport:
+def match(variables: Mapping[str, Shaped], arrays: Mapping[str, Array], unbuilt: Collection[str] = ()) -> LoadReport:
     """A name that had no values when the file was written, and has none here, is not missing."""
     variables = {name: v for name, v in variables.items() if is_known(v.shape) or name not in unbuilt}
     shared = [name for name in variables if name in arrays]
@@ -57,9 +74,7 @@ def match(variables: Mapping[str, Variable], arrays: Mapping[str, Array], unbuil
     )
 
 
-def arrays_to_load(
-    variables: Mapping[str, Variable], arrays: Mapping[str, Array], path: PathLike
-) -> dict[Variable, Array]:
+def arrays_to_load(variables: Mapping[str, Target], arrays: Mapping[str, Array], path: PathLike) -> dict[Target, Array]:
     """Return each Variable's array in its type, if all are fit to be loaded. Assigning them cannot fail."""
     converted = {}
     for name, variable in variables.items():
@@ -73,7 +88,7 @@ def arrays_to_load(
     return converted
 
 
-def arrays_to_save(variables: Mapping[str, Variable], path: PathLike) -> dict[str, Array]:
+def arrays_to_save(variables: Mapping[str, Shaped], path: PathLike) -> dict[str, Array]:
     """Return the arrays of the Variables that have values, if they are fit to be saved."""
     arrays = {name: np.asarray(variable) for name, variable in variables.items() if is_known(variable.shape)}
     for name, array in arrays.items():

@@ -32,7 +32,7 @@ from demitasse.paddle.fluid.catalog.sources import checked_data as data
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
 from demitasse.paddle.fluid.data_feeder import DataFeeder
-from demitasse.paddle.fluid.dygraph import Layer, disable_dygraph, enable_dygraph
+from demitasse.paddle.fluid.dygraph import Layer, disable_dygraph, enable_dygraph, load_dygraph, save_dygraph
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
 from demitasse.paddle.fluid.framework import (
     Program,
@@ -47,6 +47,7 @@ from demitasse.paddle.fluid.framework import (
     program_guard,
 )
 from demitasse.paddle.fluid.input import embedding, one_hot
+from demitasse.paddle.fluid.io import load, load_program_state, save, set_program_state
 from demitasse.paddle.fluid.param_attr import ParamAttr
 from demitasse.paddle.fluid.releases import memory_optimize, require_version
 from demitasse.paddle.fluid.running.lod_tensor import create_lod_tensor, create_random_int_lodtensor
@@ -97,6 +98,9 @@ __all__ = [
     "is_compiled_with_cuda",
     "layer_helper",
     "layers",
+    "load",
+    "load_dygraph",
+    "load_program_state",
     "memory_optimize",
     "metrics",
     "name_scope",
@@ -109,7 +113,10 @@ __all__ = [
     "reader",
     "regularizer",
     "require_version",
+    "save",
+    "save_dygraph",
     "scope_guard",
+    "set_program_state",
     "unique_name",
     "wrapped_decorator",
 ]

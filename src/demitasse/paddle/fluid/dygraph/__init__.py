@@ -3,6 +3,7 @@
 from demitasse.paddle.fluid.dygraph import (
     backward_strategy,
     base,
+    checkpoint,
     container,
     layers,
     learning_rate_scheduler,
@@ -19,6 +20,7 @@ from demitasse.paddle.fluid.dygraph.base import (
     no_grad,
     to_variable,
 )
+from demitasse.paddle.fluid.dygraph.checkpoint import load_dygraph, load_persistables, save_dygraph, save_persistables
 from demitasse.paddle.fluid.dygraph.compiling import compile
 from demitasse.paddle.fluid.dygraph.container import LayerList, ParameterList, Sequential
 from demitasse.paddle.fluid.dygraph.layers import Layer
@@ -85,6 +87,7 @@ __all__ = [
     "StepDecay",
     "backward_strategy",
     "base",
+    "checkpoint",
     "compile",
     "container",
     "disable_dygraph",
@@ -94,10 +97,14 @@ __all__ = [
     "guard",
     "layers",
     "learning_rate_scheduler",
+    "load_dygraph",
+    "load_persistables",
     "nn",
     "no_grad",
     "parallel",
     "prepare_context",
+    "save_dygraph",
+    "save_persistables",
     "to_variable",
 ]
 __getattr__ = refusing(__name__, __all__)

@@ -49,7 +49,7 @@ class Frame:
     def _why_missing(self, name: str) -> str:
         if name in self._persistable:
             return "run the startup program first, or load it, in this scope"
-        if any(name in op._writes() for op in self.program.global_block().ops):
+        if any(name in op._writes() for op in self.program.global_block().ops if op.type != "feed"):
             return "the operator that makes it has not run, or does not compute it"
         return "the feed lacks it" if self.program.global_block().has_var(name) else "the program has no such variable"
 
