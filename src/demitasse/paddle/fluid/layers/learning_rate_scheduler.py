@@ -58,21 +58,21 @@ def _scheduled(formula: Callable[..., Rate], *arguments: Any, begin: int = 0) ->
         return formula(_decay_step_counter(begin), *arguments)
 
 
-def exponential_decay(learning_rate: Rate, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
+def exponential_decay(learning_rate: Rate, decay_steps: int, decay_rate: float, staircase: bool = False) -> Any:
     """learning_rate * decay_rate ** (step / decay_steps). `staircase` rounds the quotient down."""
     _require_positive("exponential_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
     return classes.ExponentialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.exponential, *arguments)
 
 
-def natural_exp_decay(learning_rate: Rate, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
+def natural_exp_decay(learning_rate: Rate, decay_steps: int, decay_rate: float, staircase: bool = False) -> Any:
     """learning_rate * exp(-decay_rate * step / decay_steps). `staircase` rounds the quotient down."""
     _require_positive("natural_exp_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
     return classes.NaturalExpDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.natural_exp, *arguments)
 
 
-def inverse_time_decay(learning_rate: Rate, decay_steps: float, decay_rate: float, staircase: bool = False) -> Any:
+def inverse_time_decay(learning_rate: Rate, decay_steps: int, decay_rate: float, staircase: bool = False) -> Any:
     """learning_rate / (1 + decay_rate * step / decay_steps). `staircase` rounds the quotient down."""
     _require_positive("inverse_time_decay", decay_steps=decay_steps)
     arguments = learning_rate, decay_steps, decay_rate, staircase
@@ -82,7 +82,7 @@ def inverse_time_decay(learning_rate: Rate, decay_steps: float, decay_rate: floa
 
 
 def polynomial_decay(
-    learning_rate: Rate, decay_steps: float, end_learning_rate: float = 0.0001, power: float = 1.0, cycle: bool = False
+    learning_rate: Rate, decay_steps: int, end_learning_rate: float = 0.0001, power: float = 1.0, cycle: bool = False
 ) -> Any:
     """Falls to `end_learning_rate` as (1 - step / decay_steps) ** power. With `cycle` it does so repeatedly."""
     _require_positive("polynomial_decay", decay_steps=decay_steps)
@@ -90,7 +90,7 @@ def polynomial_decay(
     return classes.PolynomialDecay(*arguments) if in_dygraph_mode() else _scheduled(formulas.polynomial, *arguments)
 
 
-def cosine_decay(learning_rate: Rate, step_each_epoch: float, epochs: float) -> Any:
+def cosine_decay(learning_rate: Rate, step_each_epoch: int, epochs: int) -> Any:
     """learning_rate * (cos(pi * epoch / epochs) + 1) / 2, for whole epochs."""
     _require_positive("cosine_decay", step_each_epoch=step_each_epoch, epochs=epochs)
     arguments = learning_rate, step_each_epoch, epochs
@@ -105,7 +105,7 @@ def noam_decay(d_model: Any, warmup_steps: Any, learning_rate: Rate = 1.0) -> An
     return _scheduled(formulas.noam, learning_rate, d_model, warmup_steps, begin=1)
 
 
-def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any:
+def piecewise_decay(boundaries: Sequence[int], values: Sequence[float]) -> Any:
     """`values[i]` for the first i with step < boundaries[i], or else the last value."""
     if len(values) != len(boundaries) + 1:
         counts = f"{len(boundaries)} boundaries and {len(values)} values"
@@ -116,7 +116,7 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Any
     return _scheduled(_in_pieces, "learning_rate", VarType.FP32, boundaries, pieces)
 
 
-def linear_lr_warmup(learning_rate: Rate, warmup_steps: float, start_lr: float, end_lr: float) -> Any:
+def linear_lr_warmup(learning_rate: Rate, warmup_steps: int, start_lr: float, end_lr: float) -> Any:
     """A line from `start_lr` towards `end_lr` for `warmup_steps`, then `learning_rate`, which may be a schedule."""
     if in_dygraph_mode():
         return classes.LinearLrWarmup(learning_rate, warmup_steps, start_lr, end_lr)
