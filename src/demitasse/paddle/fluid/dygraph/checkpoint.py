@@ -26,6 +26,10 @@ __getattr__ = refusing(__name__, __all__)
 _OPTIMIZERS = "optimizers"  # a subfolder of `save_persistables`
 
 
+class ByName(dict[str, Any]):
+    """Arrays under their variables' names, which `Layer.set_dict` then goes by."""
+
+
 def save_dygraph(state_dict: Mapping[str, Any], model_path: PathLike) -> None:
     """Write a layer's state to PATH.pdparams, or any other, such as an optimizer's, to PATH.pdopt."""
     _require_state(state_dict)
@@ -62,7 +66,7 @@ def save_persistables(model_dict: Mapping[str, Any], dirname: PathLike = "save_d
 def load_persistables(dirname: PathLike = "save_dir") -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays by their variables' names, and each optimizer's state under a name such as AdamOptimizer_0."""
     folder = disk.path_of(dirname, "dirname")
-    arrays, optimizers = {}, {}
+    arrays, optimizers = ByName(), {}
     for name in disk.names_in(folder):
         if not name.startswith(f"{_OPTIMIZERS}/"):
             arrays[name] = np.array(read_record(folder / name).array)

@@ -13,6 +13,7 @@ from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarnin
 from demitasse.core.watched import Watched
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph.base import require_dygraph
+from demitasse.paddle.fluid.dygraph.checkpoint import ByName
 from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
@@ -225,7 +226,8 @@ class Layer(Watched):
             found = type(stat_dict).__name__
             raise DTypeError(f"set_dict got a {found}, but needs a dict, such as the first result of load_dygraph")
         state = self.state_dict(include_sublayers=include_sublayers)
-        own = state if use_structured_name else {parameter.name: parameter for parameter in state.values()}
+        by_path = use_structured_name and not isinstance(stat_dict, ByName)
+        own = state if by_path else {parameter.name: parameter for parameter in state.values()}
         unused = [key for key in stat_dict if key not in own and key != "StructuredToParameterName@@"]
         if missing := [key for key in own if key not in stat_dict]:
             others = f"; its other keys are {_few(unused)}" if unused else ""
