@@ -291,6 +291,31 @@ def test_a_second_optimizer_resumes_from_the_state_of_the_first(table):
         first.set_dict({name: x for name, x in saved.items() if name != "w_moment1_0"})
 
 
+def test_the_older_clipping_goes_to_the_optimizer(table):
+    limit = fluid.dygraph_grad_clip.GradClipByGlobalNorm(0.5)
+    chosen = optimizer.SGD(1, table.parameters(), grad_clip=limit)
+    dygraph_step(table, chosen)(ids())
+    assert np.linalg.norm(table.weight.numpy() - START) == pytest.approx(0.5)
+    with pytest.raises(ArgumentError, match="grad_clip goes to the optimizer"):
+        chosen.minimize(layers.mean(table(ids())), grad_clip=limit)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_compiled_step_updates_a_sparse_table(dtype):
+    with dygraph.guard():
+        table = dygraph.Embedding([4, 2], is_sparse=True, dtype=dtype)
+        table.weight.set_value(START.astype(dtype))
+        rate = dygraph.PiecewiseDecay([9], [0.1, 0.0], 0)
+        step = dygraph.compile(
+            dygraph_step(table, optimizer.Adam(rate, 0.7, 0.9, 0.01, table.parameters(), lazy_mode=True))
+        )
+        for rows in BATCHES:
+            step(np.array(rows))
+        expected = by_formula(lambda g, w, t, m, v: adam(g, w, t + 1, m, v), 2, lazy=True)
+        np.testing.assert_allclose(table.weight.numpy(), expected, rtol=1e-4)
+        assert (step.plan is not None) == COMPILES
+
+
 def test_minimize_without_backward_says_so(table):
     with pytest.warns(DemitasseWarning, match=r"call loss.backward\(\) first"):
         optimizer.SGD(0.1, table.parameters()).minimize(layers.mean(table(ids())))

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from demitasse.paddle.fluid.clip import GradientClipBase, clipped_as_set, requir
 from demitasse.paddle.fluid.dygraph.base import no_grad, require_dygraph
 from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program_guard
+from demitasse.paddle.fluid.graph.lowering import Function
 from demitasse.paddle.fluid.graph.program import Operator, Program, as_list, name_of, user_line
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.layer_helper import Var
@@ -39,6 +40,18 @@ def _is_trained(parameter: Var) -> bool:
 
 def _is_ours(item: Any) -> bool:
     return item is None or type(item).__module__.startswith("demitasse.")
+
+
+def _refusing_grad_clip(minimize: Function) -> Function:
+    """Before 1.8, that was where dygraph's clipping went."""
+
+    @functools.wraps(minimize)
+    def checked(*args: Any, grad_clip: Any = None, **kwargs: Any) -> Any:
+        if grad_clip is not None:
+            raise ArgumentError("since 1.8, grad_clip goes to the optimizer: SGD(rate, parameters, grad_clip=clip)")
+        return minimize(*args, **kwargs)
+
+    return cast(Function, checked)
 
 
 class Optimizer(Watched):
@@ -90,6 +103,7 @@ class Optimizer(Watched):
     def _state(self) -> State:
         return State(self._accumulators(), self._name)
 
+    @_refusing_grad_clip
     def minimize(
         self,
         loss: Var,

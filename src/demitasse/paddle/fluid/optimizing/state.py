@@ -81,7 +81,8 @@ class State:
         for p in parameters:
             for slot, each in self._accumulators.items():
                 options, own = names.get(self._stem(p, each), []), self.slots.get(identity(p), {}).get(slot)
-                if name := own.name if own is not None and own.name in options else next(iter(options), None):
+                if options:
+                    name = own.name if own is not None and own.name in options else options[0]
                     found.append((p, slot, _fitting(name, given[name], each.shape(p), numpy_type(p.dtype))))
                     unused.discard(name)
         if unused and not found:
