@@ -41,7 +41,7 @@ class LoDTensor:
     def _is_initialized(self) -> bool:
         return self._data is not None
 
-    def set(self, array: Any, place: Place | None = None) -> None:
+    def set(self, array: Any, place: Place | None) -> None:
         """Take a copy of an array."""
         require_place(place, "LoDTensor.set")
         if (values := np.array(array)).dtype.kind not in "biuf":
