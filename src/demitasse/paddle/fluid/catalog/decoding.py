@@ -150,7 +150,7 @@ class BeamSearchDecoder(Decoder):
                 raise RangeError(f"got end_token={self.end_token}, but the logits are of {logits.shape[2]} tokens")
         only_end = np.full(logits.shape[2], _IMPOSSIBLE, np.float32)
         only_end[self.end_token] = 0
-        ended = cast(unsqueeze(finished, [2]), logits.dtype)
+        ended = unsqueeze(cast(finished, logits.dtype), [2])
         going = clip(log(softmax(logits)), _IMPOSSIBLE, 0)
         return going * (1 - ended) + expand(ended, [1, 1, len(only_end)]) * cast(assign(only_end), logits.dtype)
 

@@ -50,3 +50,5 @@ __getattr__ = refusing(__name__, __all__)
 
 # The modules that held these names in 1.8.
 control_flow = io = loss = metric_op = nn = ops = sequence_lod = tensor = sys.modules[__name__]
+# `rnn` was a module too. An import that has to look for it would put the module in the function's place.
+sys.modules["paddle.fluid.layers.rnn"] = sys.modules[__name__]
