@@ -47,6 +47,7 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
 	$(BIN)/python benchmarks/v2_cost.py
+	$(BIN)/python benchmarks/fluid_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
 	$(BIN)/python benchmarks/dygraph_race.py
 

@@ -57,8 +57,10 @@ def batch_norm(
         attr = ParamAttr(given, Constant(start), trainable=False, do_model_average=do_model_average_for_mean_and_var)
         inputs[slot] = helper.create_parameter(attr, [channels], input.dtype, stop_gradient=True)
     outputs = {"MeanOut": inputs["Mean"], "VarianceOut": inputs["Variance"]}
-    if in_place and not in_dygraph_mode():
-        outputs["Y"] = input
+    if not in_dygraph_mode():  # in this order, the result has 1.8's name
+        for slot in "SavedMean", "SavedVariance":
+            outputs[slot] = helper.create_variable_for_type_inference(input.dtype, stop_gradient=True)
+        outputs["Y"] = input if in_place else None
     attrs = {"epsilon": epsilon, "is_test": is_test, "data_layout": data_layout, "use_global_stats": use_global_stats}
     if hasattr(momentum, "stop_gradient"):
         inputs["MomentumTensor"] = momentum

@@ -74,7 +74,7 @@ def smooth_l1(x: Var, y: Var, inside_weight: Var = None, outside_weight: Var = N
     return apply("smooth_l1_loss", inputs, sigma=1.0 if sigma is None else sigma)
 
 
-@lowers("smooth_l1_loss", outputs="Out Diff")
+@lowers("smooth_l1_loss", outputs="Out Diff", lod=None)
 def _smooth_l1_loss(
     X: Tensor, Y: Tensor, InsideWeight: Tensor | None = None, OutsideWeight: Tensor | None = None, *, sigma: float = 1.0
 ) -> tuple[Tensor, Tensor]:
@@ -91,7 +91,7 @@ def kldiv_loss(x: Var, target: Var, reduction: str = "mean", name: str | None = 
     return apply("kldiv_loss", {"X": x, "Target": target}, name, reduction=reduction)
 
 
-@lowers("kldiv_loss", outputs="Loss")
+@lowers("kldiv_loss", outputs="Loss", lod=None)
 def _kldiv_loss(X: Tensor, Target: Tensor, *, reduction: str = "mean") -> Tensor:
     require_choice(reduction, "reduction", "mean", "batchmean", "sum", "none")
     _require_alike(X, Target)
@@ -119,7 +119,7 @@ def margin_rank_loss(label: Var, left: Var, right: Var, margin: float = 0.1, nam
     return apply("margin_rank_loss", {"Label": label, "X1": left, "X2": right}, name, margin=margin)
 
 
-@lowers("margin_rank_loss", outputs="Out Activated")
+@lowers("margin_rank_loss", outputs="Out Activated", lod=None)
 def _margin_rank_loss(X1: Tensor, X2: Tensor, Label: Tensor, *, margin: float = 0.0) -> tuple[Tensor, Any]:
     _require_alike(X1, X2, Label)
     losses = ops.relu(margin - ops.stop_gradient(Label) * (X1 - X2))
@@ -138,9 +138,8 @@ def sigmoid_cross_entropy_with_logits(
 def _sigmoid_cross_entropy(X: Tensor, Label: Tensor, *, normalize: bool = False, ignore_index: int = -100) -> Tensor:
     _require_alike(X, Label)
     labels = ops.stop_gradient(Label)
-    ignored = is_label(labels, ignore_index)
-    losses = ops.where(ignored, 0, labels * ops.softplus(-X) + (1 - labels) * ops.softplus(X))
-    return losses / ops.maximum(ops.logical_not(ignored).astype(X.dtype).sum(), 1) if normalize else losses
+    losses = ops.where(is_label(labels, ignore_index), 0, labels * ops.softplus(-X) + (1 - labels) * ops.softplus(X))
+    return losses / ops.maximum(ops.not_equal(labels, ignore_index).astype(X.dtype).sum(), 1) if normalize else losses
 
 
 def npair_loss(anchor: Var, positive: Var, labels: Var, l2_reg: float = 0.002) -> Var:

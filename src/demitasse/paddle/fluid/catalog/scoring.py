@@ -53,7 +53,8 @@ def auc(
     with helper._blamed():
         bins, steps = whole_number(num_thresholds, "num_thresholds", 1) + 1, whole_number(slide_steps, "slide_steps")
     areas, histograms = [], []
-    for window, shape in (steps, [(steps + 1) * bins + 1]), (0, [1, bins]):
+    for window in steps, 0:
+        shape = [(window + 1) * bins + 1] if window else [1, bins]
         positives, negatives = (helper.create_global_variable(True, dtype="int64", shape=shape) for _ in range(2))
         for histogram in positives, negatives:
             helper.set_variable_initializer(histogram, Constant(0))
