@@ -111,6 +111,26 @@ def test_enable_brings_back_what_was_dropped(python, write):
     assert python("main.py").stdout == "all there\n"
 
 
+def test_rows_of_unequal_length_make_objects_for_the_program_alone(run, write):
+    write("site-packages/library.py", "import numpy\ndef convert(rows): return numpy.asarray(rows)")
+    write(
+        "main.py",
+        """
+        import pickle, library, pytest, numpy as np
+        samples = [(np.ones((3, 4, 4)), 7), (np.zeros((3, 4, 4)), 8)]
+        class Reader:
+            convert = np.asarray
+        for rows in np.array(samples), Reader().convert(samples, None), np.array(object=samples, dtype=None):
+            assert (rows.shape, rows.dtype, rows[1][0].shape, rows[1][1]) == ((2, 2), object, (3, 4, 4), 8)
+        for refused in lambda: np.array(samples, float), lambda: np.array(samples, dtype=float):
+            pytest.raises(ValueError, refused)
+        pytest.raises(ValueError, library.convert, samples)
+        assert pickle.loads(pickle.dumps(np.array)) is np.array
+        """,
+    )
+    assert "main.py:5: VisibleDeprecationWarning: rows of unequal" in run("main.py", PYTHONPATH="site-packages").stderr
+
+
 def test_the_cpu_stands_in_with_one_notice(run, write):
     write(
         "main.py",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demitasse.runner import old_arrays
+from demitasse.runner import old_arrays, uneven_rows
 
 _NUMPY_RENAMED = {
     "Inf": "inf",
@@ -45,6 +45,7 @@ def restore() -> None:
     _restore_pillow()
     _restore_python()
     old_arrays.restore()
+    uneven_rows.restore()
 
 
 def _offer(owner: object, **names: object) -> None:
