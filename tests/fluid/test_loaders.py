@@ -57,6 +57,11 @@ def test_each_place_gets_a_batch(drop_last, last):
     assert labels(loader()) == labels(loader) == labels(feeds()) == [[[0, 1], [2, 3]], *last]
 
 
+def test_a_feeder_takes_a_list_of_places():
+    feeder = fluid.DataFeeder(inputs(), fluid.cpu_places(2))
+    assert labels([feeder.feed_parallel([[([0, 0], 5)], [([1, 1], 6)]])]) == [[[5], [6]]]
+
+
 def test_a_reader_may_fill_one_array_again():
     def batches():
         array = np.zeros((1, 1), "int64")

@@ -64,8 +64,11 @@ def _converted(variable: Variable, items: Sequence[Any]) -> LoDTensor:
 class DataFeeder:
     """Converts each field of the samples to the type, shape and LoD of its variable, which may be given by name."""
 
-    def __init__(self, feed_list: Sequence[Variable | str], place: Place, program: Program | None = None) -> None:
-        require_place(place, "DataFeeder")
+    def __init__(
+        self, feed_list: Sequence[Variable | str], place: Place | Sequence[Place], program: Program | None = None
+    ) -> None:
+        for each in as_list(place):
+            require_place(each, "DataFeeder")
         block = (program or default_main_program()).global_block()
         self._variables = [block.var(x) if isinstance(x, str) else x for x in as_list(feed_list)]
         if strays := [x for x in self._variables if not isinstance(x, Variable)]:
@@ -88,6 +91,8 @@ class DataFeeder:
     def _count(self, num_places: int | None) -> int:
         if num_places is not None:
             return int(num_places)
+        if isinstance(self.place, Sequence):
+            return len(self.place)
         return len(cuda_places() if isinstance(self.place, CUDAPlace) else cpu_places())
 
     def feed_parallel(self, iterable: Sequence[Any], num_places: int | None = None) -> Iterator[dict[str, LoDTensor]]:
