@@ -188,6 +188,12 @@ class Block:
         outermost = self.program.global_block()
         return outermost._declare(Parameter(outermost, name, **description))
 
+    def _clone_variable(self, var: Variable, force_persistable: bool = True) -> Variable:
+        """Declare another program's variable here. If it is persistable, the two share a value in the scope."""
+        clone = self._declare(_copied(var, self))
+        clone.persistable |= force_persistable
+        return clone
+
     def _declare(self, new: Variable) -> Variable:
         old = self.vars.setdefault(new.name, new)
         if old._known and new._known and (old.shape, old.dtype) != (new.shape, new.dtype):
@@ -354,6 +360,10 @@ class Program:
     def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
         """Layers add the operators of a learning-rate schedule, whose count a clone for tests does not advance."""
         return self._adding_to(self.current_block(), Role.SCHEDULE)
+
+    def _optimized_guard(self, param_and_grads: Any) -> AbstractContextManager[None]:
+        """Layers add the operators of an update, which a clone for tests leaves out."""
+        return self._adding_to(self.current_block(), Role.OPTIMIZE)
 
     def clone(self, for_test: bool = False) -> "Program":
         """A copy that shares the values of the parameters. One for tests has no gradients, updates or dropout."""
