@@ -13,12 +13,16 @@ import sequence_oracles
 from demitasse import Ragged, ops
 from demitasse.ops import elementwise
 from demitasse.ops.aggregates import extreme, product
+from demitasse.ops.covering_pool import adaptive_avg_pool, adaptive_max_pool
 from demitasse.ops.division import truncate_divide
 from demitasse.ops.embedding import FirstPlaces
 from demitasse.ops.fused import ChannelSum
+from demitasse.ops.noticing import notice_gradient
 from demitasse.ops.patches import patches
+from demitasse.ops.probabilities import label_cross_entropy, remembering_softmax, target_cross_entropy
 from demitasse.ops.recurrent import lstm_cell, scan
 from demitasse.ops.response_norm import response_norm_across_channels, response_norm_within_channels
+from demitasse.ops.roc import area_under_roc, score_histograms
 from demitasse.ops.slopes import clip_gradient, with_slope
 
 N = None  # the batch size, which is also tried as 0 and as unknown
@@ -259,6 +263,37 @@ case("normal", lambda: oracle.normal((2, 3), 5), call=lambda: ops.normal((2, 3),
 case("dropout", lambda x: x * (oracle.uniform(x.shape, 5) >= 0.25) / 0.75, X,
      call=lambda x: ops.dropout(x, 0.25, ops.RandomStream(5)))  # fmt: skip
 
+
+def log_probabilities(x):
+    return x - np.log(np.exp(x).sum(-1, keepdims=True))
+
+
+def of_bins(x, reduce):
+    """Sizes of 5 and 4, in 3 and 2 bins."""
+    return np.stack(
+        [reduce(x[..., a:b, :].reshape(*x.shape[:2], b - a, 2, 2), (2, 4)) for a, b in ((0, 2), (1, 4), (3, 5))], 2
+    )
+
+
+def pairs_in_order(scores, labels):
+    differences = scores[labels == 1, None] - scores[labels == 0]
+    return (np.sign(differences) + 1).mean() / 2
+
+
+for normalised in remembering_softmax, ops.softmax:
+    case("label_cross_entropy", lambda x, labels: -(log_probabilities(x) * np.eye(4)[labels]).sum(-1) * (labels != 1),
+         real(N, 3, 4), whole(N, 3, below=4),
+         call=lambda x, labels, normalised=normalised: label_cross_entropy(normalised(x), labels, 1))  # fmt: skip
+    case("target_cross_entropy", lambda x, t: -(log_probabilities(x) * t).sum(-1), real(N, 4), positive(N, 4),
+         call=lambda x, t, normalised=normalised: target_cross_entropy(normalised(x), t))  # fmt: skip
+case("remembering_softmax", lambda x: np.exp(log_probabilities(x)), X, call=remembering_softmax)
+case("adaptive_avg_pool", lambda x: of_bins(x, np.mean), real(N, 2, 5, 4), call=lambda x: adaptive_avg_pool(x, (3, 2)))
+case(
+    "adaptive_max_pool", lambda x: of_bins(x, np.max), real(N, 2, 5, 4), call=lambda x: adaptive_max_pool(x, (3, 2))[0]
+)
+case("notice_gradient", np.sin, X, call=lambda x: notice_gradient(ops.sin(x), lambda: None))
+case("area_under_roc", pairs_in_order, whole(20, below=5), whole(20, below=2),
+     call=lambda s, labels: area_under_roc(*score_histograms(s / 4, labels, 4)).astype("float32"))  # fmt: skip
 case("check_finite", lambda x: x, X, call=lambda x: ops.check_finite(x) or x)
 case("check_range", lambda x: x, whole(N, below=3), call=lambda x: ops.check_range(x, 3) or x)
 case("python_call", lambda x: [np.sinh(x)], X, orders=1,

@@ -91,6 +91,12 @@ def _is_class(labels: Tensor, p: Tensor) -> Tensor:
     return e.equal(expand_dims(labels, -1), arange(p.shape[-1]))
 
 
+def _log(p: Tensor) -> Tensor:
+    """With a slope of 0 at 0, so that a loss which is masked there leaves no NaN in the gradient."""
+    is_zero = e.equal(p, 0)
+    return e.where(is_zero, -math.inf, e.log(e.where(is_zero, 1, p)))
+
+
 def remembering_softmax(logits: Tensor, axis: int = -1) -> Tensor:
     """`softmax`, whose result along the last axis the losses here recognise."""
     p = softmax(logits, axis)
@@ -117,14 +123,14 @@ def label_cross_entropy(p: Tensor, labels: Tensor, ignore_label: int) -> Tensor:
     if (logits := logits_of(p)) is not None:
         losses = reshape(SoftmaxLoss()(_rows(logits), _flat(labels)), labels.shape)
         return LossOfLabels()(losses, p, logits, labels)
-    return -e.log(e.where(labels < 0, 1, e.where(_is_class(labels, p), p, 0).sum(-1)))
+    return -_log(e.where(labels < 0, 1, e.where(_is_class(labels, p), p, 0).sum(-1)))
 
 
 def target_cross_entropy(p: Tensor, targets: Tensor) -> Tensor:
     """-sum(targets * log(p)) along the last axis, where 0 * log(0) is 0."""
     if (logits := logits_of(p)) is not None:
         return LossOfTargets()(weighed_losses(log_softmax(logits), targets), p, logits, targets)
-    return weighed_losses(e.log(e.where(e.equal(p, 0) & e.equal(targets, 0), 1, p)), targets)
+    return weighed_losses(_log(p), targets)
 
 
 def weighed_losses(logs: Tensor, targets: Tensor) -> Tensor:

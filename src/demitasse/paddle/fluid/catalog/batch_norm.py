@@ -86,7 +86,8 @@ def _batch_norm(
     trainable_statistics: bool = False,
 ) -> tuple[Any, ...]:
     x, epsilon = channels_first(X, data_layout), real_number(epsilon, "epsilon", 0)
-    mean, variance, moved = Mean, Variance, [None, None]
+    mean, variance = Mean, Variance
+    moved: list[Tensor | None] = [None, None]
     if not (use_global_stats or (is_test and not trainable_statistics)):
         if samples_per_channel(x) == 1:  # 1.8 passes a lone value on, which would otherwise become the shift
             return X, None, None, lambda: Mean, lambda: Variance
