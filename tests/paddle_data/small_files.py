@@ -141,7 +141,7 @@ def movielens(random):
     ages = [1, 18, 25, 35, 45, 50, 56]
     movies = (f"{n}::Café A{n} B{n} C{n} D{n} (1995)::Genre{n % 18}|Genre{(n + 5) % 18}" for n in range(1, 1101))
     users = (f"{n}::{'MF'[n % 2]}::{ages[n % 7]}::{n % 21}::{10000 + n}" for n in range(1, 241))
-    pairs = zip(random.integers(1, 241, 600), random.integers(1, 1101, 600), strict=True)
+    pairs = zip(random.integers(1, 241, 6400), random.integers(1, 1101, 6400), strict=True)
     ratings = (f"{user}::{movie}::{1 + 2 * (user % 2) + movie % 3}::978300760" for user, movie in pairs)
     members = {"movies.dat": lines(movies), "ratings.dat": lines(ratings), "users.dat": lines(users)}
     return {"movielens/ml-1m.zip": zip_of(members)}

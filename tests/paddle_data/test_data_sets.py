@@ -44,7 +44,7 @@ READERS = {
     "uci_housing/housing.data": (lambda sets: sets.uci_housing.test(), 20),
     "imikolov/simple-examples.tgz": (lambda sets: sets.imikolov.test(WORDS, 5), 48),
     "imdb/aclImdb_v1.tar.gz": (lambda sets: sets.imdb.train(WORDS), 100),
-    "movielens/ml-1m.zip": (lambda sets: sets.movielens.train(test_ratio=0), 600),
+    "movielens/ml-1m.zip": (lambda sets: sets.movielens.train(test_ratio=0), 6400),
     "conll05st/conll05st-tests.tar.gz": (lambda sets: sets.conll05.test(), 24),
     "wmt14/wmt14.tgz": (lambda sets: sets.wmt14.gen(30000), 4),
     "wmt16/wmt16.tar.gz": (lambda sets: sets.wmt16.validation(9, 9), 10),

@@ -91,6 +91,7 @@ def test_enable_brings_back_what_was_dropped(python, write):
         a = np.array([[2.5]], "float32")
         assert (float(a), int(a), complex(a), "%.2f %d" % (a, a)) == (2.5, 2, 2.5, "2.50 2")
         assert math.isnan(a * np.nan) and struct.pack("f", a) == a.tostring() and float(np.matrix(a)) == 2.5
+        assert str([a[0, 0]]) == "[2.5]"
         row = np.zeros(2)
         row[1] = a[0]
         row.itemset(0, 1)

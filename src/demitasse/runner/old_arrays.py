@@ -18,6 +18,7 @@ _FIELDS_BEFORE_FLAGS = 19  # in a PyTypeObject, from ob_size to tp_as_buffer, ea
 
 
 def restore() -> None:
+    np.set_printoptions(legacy="1.25")  # [0.5], not [np.float32(0.5)], in logs that people parse
     with _opened(np.ndarray):
         for name in "__float__", "__int__", "__complex__":
             setattr(np.ndarray, name, _for_any_shape(getattr(np.ndarray, name)))
