@@ -147,7 +147,8 @@ def test_soft_labels_need_not_sum_to_one(run):
 @in_both_modes
 @pytest.mark.parametrize("of_logits", [False, True])
 def test_a_soft_label_gets_its_gradient_with_a_warning(run, of_logits):
-    def loss(t, x):
+    def loss(teacher, x):
+        t = layers.abs(teacher)
         if of_logits:
             return layers.softmax_with_cross_entropy(x, t, True)
         return layers.cross_entropy(layers.softmax(x), t, True)

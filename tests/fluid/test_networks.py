@@ -96,9 +96,9 @@ def test_group_norm_has_the_true_input_gradient():
 
 def test_only_dropouts_own_seed_repeats_its_mask():
     fluid.default_main_program().random_seed = 1
-    x = layers.ones([200], "float32")
+    x, row = fluid.data("x", [200]), np.ones(200, "float32")
     fetches = [layers.dropout(x, 0.5), layers.dropout(x, 0.5, seed=0), "dropout_0.tmp_1"]
-    first, second = computed(fetches), computed(fetches)
+    first, second = computed(fetches, x=row), computed(fetches, x=row)
     assert [np.array_equal(*pair) for pair in zip(first, second, strict=True)] == [False, True, False]
     np.testing.assert_array_equal(first[0], first[2])
 

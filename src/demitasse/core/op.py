@@ -57,9 +57,9 @@ class Op:
 
     def apply(self, *operands: TensorLike) -> list[Tensor]:
         """Run or trace the op, and return all its outputs."""
-        inputs = tuple(x if type(x) is Tensor else tensor(x) for x in operands)
+        inputs = tuple([x if isinstance(x, Tensor) else tensor(x) for x in operands])
         try:
-            specs = self.shape(*(x.spec for x in inputs))
+            specs = self.shape(*[x._value.spec for x in inputs])
         except DemitasseError as error:
             raise located(error, self.name) from None
         specs = [specs] if isinstance(specs, Spec) else specs
@@ -85,12 +85,14 @@ executor: Callable[[Op, Sequence[Array], Sequence[Spec]], list[Array]] = run_ref
 
 
 class Identity(Op):
+    """A subclass may take further inputs, for its gradient."""
+
     is_view = True
 
-    def shape(self, x: Spec) -> Spec:
+    def shape(self, x: Spec, *others: Spec) -> Spec:
         return x
 
-    def reference(self, xp: Any, x: Array) -> Array:
+    def reference(self, xp: Any, x: Array, *others: Array) -> Array:
         return x
 
     def gradient(self, g: Tensor, y: Tensor, x: Tensor) -> Gradients:

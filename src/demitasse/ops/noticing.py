@@ -20,5 +20,5 @@ class NoticeGradient(Identity):
 
 
 def notice_gradient(x: Tensor, notice: Callable[[], None]) -> Tensor:
-    """Return `x`, and call `notice` whenever its gradient is computed or traced."""
+    """Return `x`, and call `notice` whenever a gradient goes on to a Variable or a recorded op through it."""
     return NoticeGradient(notice)(x) if x._origin or x._variable is not None else x

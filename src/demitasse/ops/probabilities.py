@@ -5,10 +5,8 @@ gradient of the logits, which is used if it arrives alone.
 """
 
 import math
-from typing import Any
 
 from demitasse.core.op import Gradients, Identity
-from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import Tensor
 from demitasse.ops import elementwise as e
 from demitasse.ops.checks import CheckRange
@@ -32,24 +30,18 @@ class _Shortcut(Tensor):
     for_logits: Tensor
 
 
-class _FirstInput(Identity):
-    """It vanishes from a plan. The other inputs are for its gradient."""
+class FromLogits(Identity):
+    """Of probabilities, and their logits."""
 
-    def shape(self, value: Spec, *others: Spec) -> Spec:
-        return value
-
-    def reference(self, xp: Any, value: Array, *others: Array) -> Array:
-        return value
-
-
-class FromLogits(_FirstInput):
     def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         if isinstance(g, _Shortcut) and g.logits._value is inputs[1]._value:
             return [None, lambda: g.for_logits]
         return [lambda: g]
 
 
-class LossOfLabels(_FirstInput):
+class LossOfLabels(Identity):
+    """Of losses, and the probabilities, logits and labels behind them."""
+
     def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         _, p, logits, labels = inputs
 
@@ -61,7 +53,9 @@ class LossOfLabels(_FirstInput):
         return [None, for_p]
 
 
-class LossOfTargets(_FirstInput):
+class LossOfTargets(Identity):
+    """The same, with a weight for each class in place of a label."""
+
     def gradient(self, g: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         _, p, logits, targets = inputs
         g = expand_dims(g, -1)
