@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from demitasse.core.errors import ArgumentError, DataError, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.paddle import fluid
 from demitasse.paddle.fluid import io, layers
 
@@ -60,6 +60,13 @@ def test_each_place_gets_a_batch(drop_last, last):
 def test_a_feeder_takes_a_list_of_places():
     feeder = fluid.DataFeeder(inputs(), fluid.cpu_places(2))
     assert labels([feeder.feed_parallel([[([0, 0], 5)], [([1, 1], 6)]])]) == [[[5], [6]]]
+
+
+def test_a_samples_spare_fields_are_left_out_with_one_warning():
+    loader = io.DataLoader.from_generator(inputs()[:1], 2).set_sample_generator(samples, 2, places=fluid.CPUPlace())
+    with pytest.warns(DemitasseWarning, match="2 fields, but the loader feeds only x") as caught:
+        assert [np.array(feed["x"])[:, 0].tolist() for (feed,) in loader()] == [[0, 1], [2, 3]]
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_a_reader_may_fill_one_array_again():

@@ -1,13 +1,15 @@
 """Loaders whose batches come from a reader."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError
+from demitasse.core.errors import ArgumentError, DemitasseWarning
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.data_feeder import DataFeeder, columns
 from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
+from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.loading.batches import (
     Pass,
@@ -26,6 +28,23 @@ from demitasse.paddle.reader.protocol import Reader, require_reader
 
 Places = Place | Sequence[Place] | None
 _WHO = "DataLoader"
+
+
+def _without_spare_fields(reader: Reader, names: Sequence[str]) -> Reader:
+    """Fluid drops them here alone, and programs count on it to predict from a reader that has labels."""
+    origin, has_warned = user_line(), False
+
+    def trimmed(sample: Any) -> Any:
+        nonlocal has_warned
+        if not isinstance(sample, tuple | list) or len(sample) <= len(names):
+            return sample
+        if not has_warned:
+            has_warned = True
+            message = f"a sample has {len(sample)} fields, but the loader feeds only {', '.join(names)}"
+            warnings.warn_explicit(f"{message}; the rest are left out", DemitasseWarning, *origin)
+        return sample[: len(names)]
+
+    return map_readers(trimmed, reader)
 
 
 class GeneratorLoader:
@@ -58,7 +77,10 @@ class GeneratorLoader:
     def set_sample_generator(
         self, reader: Reader, batch_size: int, drop_last: bool = True, places: Places = None
     ) -> Self:
-        """Take a reader of samples, each a tuple with a field for each input."""
+        """Take a reader of samples, each a tuple with a field for each input. Further fields get a warning."""
+        require_reader(reader, _WHO)
+        if self._names and not any(x.lod_level for x in self._feed_list or ()):
+            reader = _without_spare_fields(reader, self._names)
         return self.set_sample_list_generator(batch(reader, batch_size, drop_last), places)
 
     def set_sample_list_generator(self, reader: Reader, places: Places = None) -> Self:
