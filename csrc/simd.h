@@ -66,8 +66,12 @@ inline void store_part(float* to, Vec value, int count) { _mm512_mask_storeu_ps(
 inline Vec load_part(const float* from, int count) {
   return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < count));
 }
+// AMD's processors take a dozen cycles or more for a masked store.
 inline void store_part(float* to, Vec value, int count) {
-  _mm256_maskstore_ps(to, (__m256i)(lane_numbers() < count), value);
+  __m128 rest = _mm256_castps256_ps128(value);
+  if (count & 4) _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps(value, 1), to += 4;
+  if (count & 2) _mm_storeu_si64(to, (__m128i)rest), rest = _mm_movehl_ps(rest, rest), to += 2;
+  if (count & 1) _mm_store_ss(to, rest);
 }
 #else
 inline Vec load_part(const float* from, int count) {

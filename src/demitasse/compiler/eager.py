@@ -5,6 +5,8 @@ The choice follows from the op and the shapes alone, never from what is cached, 
 
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from demitasse.backends.selection import active_backend
 from demitasse.compiler.lone import Lone
 from demitasse.compiler.subgraph import Subgraph
@@ -13,6 +15,7 @@ from demitasse.core.spec import Array, Spec, is_known
 from demitasse.ops.checks import Check
 from demitasse.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
 from demitasse.ops.crf import CrfLoss, CrfLossGradient, Viterbi
+from demitasse.ops.elementwise import TABLE
 from demitasse.ops.gru import Gru, GruGradient
 from demitasse.ops.index import ScatterAdd, Take
 from demitasse.ops.lstm import Lstm, LstmGradient
@@ -27,6 +30,8 @@ _LIMITS: dict[type[Op], float] = {ScatterAdd: 1 << 10, Take: float("inf")}
 _LIMITS |= dict.fromkeys([Conv, ConvInputGradient, ConvWeightGradient, Matmul], 0)
 _LIMITS |= dict.fromkeys([MaxPool, MaxUnpool, SumPool, SumUnpool], 0)
 _LIMITS |= dict.fromkeys([Lstm, LstmGradient, Gru, GruGradient, SequenceArgmax, CrfLoss, CrfLossGradient, Viterbi], 0)
+# NumPy chooses between elements with a branch, which the CPU cannot foresee.
+_SELECTIONS, _BRANCHING = (TABLE["gate"], TABLE["where"]), 1 << 12
 
 _MOST_KEPT = 1024
 _ready: dict[Hashable, Lone] = {}
@@ -35,8 +40,10 @@ _ready: dict[Hashable, Lone] = {}
 def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
     if isinstance(op, Subgraph):
         return op.plan_for(arrays)._run(arrays)
-    limit = _LIMITS.get(type(op), _SMALL)
-    has_kernels = isinstance(op, Check) or not (op.is_view or op.has_effect)
+    if op.is_view:  # it computes nothing, so nothing can go wrong
+        return [np.asarray(op.reference(np, *arrays))]
+    limit = _BRANCHING if op.elementwise and op in _SELECTIONS else _LIMITS.get(type(op), _SMALL)
+    has_kernels = isinstance(op, Check) or not op.has_effect
     if has_kernels and any(array.size > limit for array in arrays):
         backend = active_backend()
         key = op, backend, *[(array.shape, array.strides, array.dtype) for array in arrays]

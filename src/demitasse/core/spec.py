@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -69,6 +69,11 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
 
 
+def is_plain_tuple(value: Any) -> TypeGuard[Shape]:
+    """Whether it holds only Python's integers, as most sizes do. It is much quicker than a check of each."""
+    return type(value) is tuple and {int}.issuperset(map(type, value))
+
+
 def as_shape(sizes: Sequence[int | None]) -> Shape:
     """Return plain integers, with UNKNOWN for None."""
     if not isinstance(sizes, Sequence) or not all(size is None or (is_whole(size) and not size < 0) for size in sizes):
@@ -100,4 +105,4 @@ def differ(a: int, b: int) -> bool:
 
 
 def shapes_differ(a: Shape, b: Shape) -> bool:
-    return len(a) != len(b) or any(map(differ, a, b))
+    return a != b and (len(a) != len(b) or any(map(differ, a, b)))

@@ -86,7 +86,7 @@ def pull_back_rows(
     calls, affected = [], set(targets)
     for call in history(outputs):
         holds_target = call.op.is_composite and not targets.isdisjoint(call.outputs)
-        if holds_target or any(_key(x) in affected for x in call.inputs):
+        if holds_target or not affected.isdisjoint(map(_key, call.inputs)):
             calls.append(call)
             affected.update(y for y in call.outputs if y.dtype.kind == "f" and y not in barriers)
 

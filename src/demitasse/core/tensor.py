@@ -9,7 +9,7 @@ from demitasse.core.context import context
 from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.core.graph import Value
 from demitasse.core.operand import Operand
-from demitasse.core.spec import DTYPES, Array, Spec, as_dtype, float32, int32, int64
+from demitasse.core.spec import DTYPES, Array, DType, Shape, Spec, as_dtype, float32, int32, int64
 
 if TYPE_CHECKING:
     from demitasse.core.op import Op
@@ -48,6 +48,18 @@ class Tensor(Operand):
     @property
     def spec(self) -> Spec:
         return self._value.spec
+
+    @property
+    def shape(self) -> Shape:  # as Operand's, less a call: every op asks several times
+        return self._value.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._value.shape)
 
     def _read(self) -> "Tensor":
         return self

@@ -1,5 +1,6 @@
 """Pieces that many shape rules and argument checks share."""
 
+import functools
 import itertools
 import math
 import numbers
@@ -8,11 +9,12 @@ from typing import Any
 
 from demitasse.core.context import located
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
-from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ, is_whole
+from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ, is_plain_tuple, is_whole
 
 Axes = int | Sequence[int] | None
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     if all(shape == shapes[0] for shape in shapes):
         return shapes[0]
@@ -75,6 +77,8 @@ def resolve_axes(axes: Axes, ndim: int, what: str) -> tuple[int, ...]:
 def per_axis(value: int | Sequence[int], count: int, name: str, least: int = 1) -> tuple[int, ...]:
     """One whole number for all spatial axes, or one for each."""
     values = tuple(value) if isinstance(value, Sequence) else (value,) * count
+    if len(values) == count and is_plain_tuple(values) and min(values, default=least) >= least:
+        return values
     if len(values) != count or not all(is_whole(item) and not item < least for item in values):
         raise ArgumentError(f"got {name}={value!r}, but needs a whole number of at least {least}, or {count} of them")
     return tuple(item if item is UNKNOWN else int(item) for item in values)

@@ -1,5 +1,6 @@
 """Ops that move elements about without arithmetic."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,11 +11,20 @@ from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Gradients, Identity, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, differ, is_known, is_whole, shapes_differ
+from demitasse.core.spec import UNKNOWN, Array, Shape, Spec, differ, is_known, is_plain_tuple, is_whole, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.rules import broadcast_shapes, per_axis, require_list, resolve_axes, resolve_axis, whole_number
 
 Slices = tuple[tuple[int | None, int | None, int | None], ...]  # start, stop and step on each axis
+
+
+@functools.lru_cache(maxsize=1024)
+def _reshaped(x: Spec, wanted: Shape) -> Spec:
+    given = math.prod(size for size in wanted if size != -1)
+    sizes = tuple(x.size // (given or 1) if size == -1 else size for size in wanted)
+    if wanted.count(-1) > 1 or any(size < 0 for size in sizes) or differ(math.prod(sizes), x.size):
+        raise ShapeError(f"cannot give the {x.size} elements of shape {x.shape} the shape {wanted}")
+    return Spec(sizes, x.dtype)
 
 
 @dataclass(frozen=True)
@@ -23,14 +33,10 @@ class Reshape(Op):
     is_view = True
 
     def shape(self, x: Spec) -> Spec:
-        given = math.prod(size for size in self.sizes if size != -1)
-        sizes = tuple(x.size // (given or 1) if size == -1 else size for size in self.sizes)
-        if self.sizes.count(-1) > 1 or any(size < 0 for size in sizes) or differ(math.prod(sizes), x.size):
-            raise ShapeError(f"cannot give the {x.size} elements of shape {x.shape} the shape {self.sizes}")
-        return Spec(sizes, x.dtype)
+        return _reshaped(x, self.sizes)
 
     def reference(self, xp: Any, x: Array) -> Array:
-        return x.reshape(self.shape(Spec(x.shape, x.dtype)).shape)
+        return x.reshape(self.sizes if x.size else self.shape(Spec(x.shape, x.dtype)).shape)
 
     def gradient(self, g: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [lambda: reshape(g, x.shape)]
@@ -150,6 +156,8 @@ def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
 
 
 def _sizes(shape: int | Sequence[int]) -> Shape:
+    if is_plain_tuple(shape):
+        return shape
     sizes = shape if isinstance(shape, Sequence) else [shape]
     if not all(map(is_whole, sizes)):
         raise ArgumentError(f"got the shape {shape!r}, but needs whole numbers")
