@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, S
 from demitasse.core.tensor import Call
 from demitasse.paddle import fluid
 from demitasse.paddle.fluid import dygraph, layers
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(autouse=True)
@@ -184,8 +187,8 @@ def test_steps_leave_nothing_behind():
             optimizer.minimize(loss)
             total = loss.detach() + total
             kept.append(loss)
-        found = gc.get_objects()
-        return sum(type(item) is Call for item in found), sum(isinstance(item, fluid.Variable) for item in found)
+        kinds = list(map(type, gc.get_objects()))
+        return kinds.count(Call), kinds.count(type(loss))
 
     kept = []
     gc.collect()
@@ -197,9 +200,18 @@ def test_steps_leave_nothing_behind():
     assert np.subtract(after, before).tolist() == [10, 10]  # the losses that were kept, each with an emptied call
 
 
-def test_the_example_learns():
-    script = Path(__file__).parents[2] / "examples/fluid/dygraph_mnist.py"
-    command = [sys.executable, "-m", "demitasse", "run", script, "--epochs", "1"]
-    result = subprocess.run(command, capture_output=True, text=True)
+def run(*arguments):
+    result = subprocess.run([sys.executable, "-m", "demitasse", "run", *arguments], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
-    assert float(result.stdout.split()[-1]) > 0.65
+    return result.stdout
+
+
+def test_the_example_learns():
+    assert float(run(ROOT / "examples/fluid/dygraph_mnist.py", "--epochs", "1").split()[-1]) > 0.65
+
+
+def test_the_manuals_examples_run(in_own_folder):
+    page = (ROOT / "docs/dygraph.md").read_text(encoding="utf-8")
+    Path("page.py").write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)))
+    run("page.py")
+    assert Path("net.pdparams").exists()

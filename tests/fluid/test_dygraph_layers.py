@@ -59,6 +59,12 @@ def test_mistakes_in_a_layers_attributes():
         [dygraph.Linear(1, 1, "w") for _ in range(2)]
 
 
+def test_a_net_built_again_under_a_guard_gets_the_same_names():
+    first = dygraph.Linear(1, 1)
+    with fluid.unique_name.guard():
+        assert dygraph.Linear(1, 1).weight.name == first.weight.name
+
+
 def test_hooks_replace_inputs_and_outputs_until_they_are_removed():
     layer, x = dygraph.Sequential(), randn(2)
     before = layer.register_forward_pre_hook(lambda _, inputs: inputs[0] * 2)

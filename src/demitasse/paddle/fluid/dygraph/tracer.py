@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from demitasse.core.op import Identity
 from demitasse.core.spec import Spec
 from demitasse.core.tensor import tensor
 from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.effects import Effects
 from demitasse.paddle.fluid.dygraph.tape import Tracked
@@ -34,7 +36,7 @@ class Tracer:
 
     def __init__(self) -> None:
         self._train_mode = True
-        self._parameter_names: set[str] = set()
+        self._parameter_names: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()  # for each `unique_name.guard`
         self._seed, self._stream = 0, ops.RandomStream()
         self.step: Effects | None = None  # what a function that is being compiled does to gradients
 
@@ -118,10 +120,11 @@ class Tracer:
         return made
 
     def create_parameter(self, name: str, **settings: Any) -> ParamBase:
-        if name in self._parameter_names:
+        taken = self._parameter_names.setdefault(unique_name._generator, set())
+        if name in taken:
             raise ArgumentError(f"there is a parameter named {name!r} already; to share one, use the same Layer twice")
         parameter = ParamBase(name, **settings)
-        self._parameter_names.add(name)
+        taken.add(name)
         return parameter
 
     def backward(self, loss: VarBase, retain_graph: bool) -> None:
