@@ -165,6 +165,23 @@ def test_a_sparse_table():
     compare(scenario)
 
 
+def test_a_layer_that_builds_itself_at_the_first_call():
+    class Lazy(dygraph.Layer):
+        def _build_once(self, x):
+            self.gain = self.create_parameter(x.shape[1:])
+
+        def forward(self, x):
+            return x * self.gain
+
+    def scenario(learner, wrap):
+        forward = wrap(layer := Lazy())
+        for number in range(3):
+            (y := forward(layers.dropout(batch(number)[0], 0.5))).backward()
+            yield from (y, layer.gain.gradient())
+
+    assert compare(scenario) == 2
+
+
 def _reads(learner, x, labels):
     return learner.step(x if layers.mean(x) > 0 else -x, labels)
 

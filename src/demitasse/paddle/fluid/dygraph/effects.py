@@ -25,6 +25,11 @@ class _Touched:
         return [type(self.holder.gradient)]
 
 
+class _Unrepeatable:
+    def _fingerprint(self) -> list[Any]:
+        return [object()]
+
+
 class Effects:
     """Where a plan could not repeat what the function does, the trace is abandoned, and the function goes on."""
 
@@ -48,6 +53,11 @@ class Effects:
         calls = tape.calls_behind(outputs)
         if any(x._origin for x in self._wanting) or any(tape.is_older_than_trace(call.number) for call in calls):
             self._trace.abandon("takes a gradient through what was computed before it")
+
+    def note_new_parameter(self) -> None:
+        """A Layer may be building itself, so this call is no guide to the next, which is traced again."""
+        self._trace.watched[id(self)] = _Unrepeatable()
+        self._trace.abandon(None)
 
     def note_gradient(self, holder: Holder) -> None:
         self._touch(holder).computed = True

@@ -123,6 +123,8 @@ class Tracer:
         taken = self._parameter_names.setdefault(unique_name._generator, set())
         if name in taken:
             raise ArgumentError(f"there is a parameter named {name!r} already; to share one, use the same Layer twice")
+        if context.trace and self.step:
+            self.step.note_new_parameter()
         parameter = ParamBase(name, **settings)
         taken.add(name)
         return parameter

@@ -244,7 +244,7 @@ class VarBase(Variable):
         values = f"\n{self.numpy()}" if known and not context.trace else ""
         return f"name {self.name}, dtype: {self.dtype} shape: {self.shape}{values}"
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:  # type: ignore[override]
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.numpy(), dtype)
 
     def __float__(self) -> float:  # type: ignore[override]
