@@ -64,6 +64,21 @@ def test_an_overhang_counts_in_a_mean_that_is_not_exclusive():
     assert np.reshape(found, (2, 4)).tolist() == [[1, 1, 1, 1], [1, 0.5, 0.5, 0.25]]
 
 
+def test_a_window_may_exceed_the_picture_by_less_than_its_stride():
+    x = fluid.data("x", [None, 1, 3, 3])
+    outputs = [
+        layers.pool2d(x, 4, "avg", 4),
+        layers.pool2d(x, 4, "avg", 2, exclusive=False),
+        layers.pool2d(x, 5, "avg", 2, exclusive=False, ceil_mode=True),
+        layers.pool2d(x, 6, "max", 2, 1),
+        layers.conv2d(x, 1, 4, stride=2, param_attr=ones()),
+    ]
+    found = computed(outputs, x=np.arange(9, dtype="float32").reshape(1, 1, 3, 3))
+    assert [y.item() for y in found] == pytest.approx([36 / 9, 36 / 16, 36 / 25, 8, 36])
+    with pytest.raises(dm.ShapeError, match="room for a window"):
+        layers.pool2d(x, 5, "avg", 2)
+
+
 def test_adaptive_maxima_lie_at_their_positions():
     pooled = layers.adaptive_pool2d(fluid.data("x", [None, 4, 5, 5]), [3, 2], require_index=True)
     maxima, positions = computed(pooled, x=PICTURES)

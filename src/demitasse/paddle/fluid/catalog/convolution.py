@@ -18,6 +18,7 @@ from demitasse.paddle.fluid.catalog.windows import (
     is_channels_last,
     padding_attributes,
     sizes,
+    with_overhang,
 )
 from demitasse.paddle.fluid.graph.lowering import lowers
 from demitasse.paddle.fluid.initializer import Initializer, Normal
@@ -143,6 +144,13 @@ def _window(
     return {"stride": strides, "padding": padding, "dilation": dilations}
 
 
+def _slid(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, window: dict[str, Any]) -> Tensor:
+    strides, gaps = (sizes(window[name], x.ndim - 2, name) for name in ("stride", "dilation"))
+    extent = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
+    padding = with_overhang(window["padding"], x.shape[2:], extent, strides)
+    return ops.conv(x, weight, bias, stride=strides, padding=padding, dilation=gaps, groups=groups)
+
+
 @lowers("conv2d", "depthwise_conv2d", outputs="Output", ignores=_UNUSED)
 def _conv2d(
     Input: Tensor,
@@ -158,7 +166,7 @@ def _conv2d(
 ) -> Tensor:
     x = channels_first(Input, data_format, Filter.ndim)
     window = _window(x, Filter, strides, paddings, dilations, padding_algorithm)
-    return in_format(ops.conv(x, Filter, Bias, groups=groups, **window), data_format)
+    return in_format(_slid(x, Filter, Bias, groups, window), data_format)
 
 
 @lowers("conv3d", outputs="Output")
@@ -175,7 +183,7 @@ def _conv3d(
 ) -> Tensor:
     x = channels_first(Input, data_format, 5)
     window = _window(x, Filter, strides, paddings, dilations, padding_algorithm)
-    return in_format(ops.conv(x, Filter, groups=groups, **window), data_format)
+    return in_format(_slid(x, Filter, None, groups, window), data_format)
 
 
 @lowers("conv2d_transpose", "depthwise_conv2d_transpose", outputs="Output")

@@ -14,6 +14,7 @@ from demitasse.paddle.fluid.catalog.windows import (
     padding_attributes,
     require_choice,
     sizes,
+    with_overhang,
 )
 from demitasse.paddle.fluid.graph.lowering import lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply, blaming
@@ -105,6 +106,7 @@ def _pool2d(
         return in_format(adaptive_avg_pool(x, counts) if average else adaptive_max_pool(x, counts)[0], data_format)
     size, stride = sizes(ksize, 2, "ksize"), sizes(strides, 2, "strides")
     padding = borders(x.shape[2:], size, stride, paddings, padding_algorithm)
+    padding = with_overhang(padding, x.shape[2:], size, [2 * step - 1 if ceil_mode else step for step in stride])
     y = pool_every_window(x, size, stride, padding, round_up=ceil_mode, average=average, count_padding=not exclusive)
     return in_format(y, data_format)
 

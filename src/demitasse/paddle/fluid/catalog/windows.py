@@ -88,3 +88,12 @@ def borders(
     if len(paddings) == 2 * len(sides):
         return list(zip(paddings[::2], paddings[1::2], strict=True))
     return [(end, end) for end in sizes(paddings, len(sides), "paddings", 0)]
+
+
+def with_overhang(
+    padding: Sequence[tuple[int, int]], sides: Sequence[int], window: Sequence[int], limits: Sequence[int]
+) -> list[tuple[int, int]]:
+    """Fluid's count of windows rounds towards zero, so a side that is short of one by less than `limits` has one."""
+    lacks = [k - n - sum(ends) for ends, n, k in zip(padding, sides, window, strict=True)]
+    axes = zip(padding, lacks, limits, strict=True)
+    return [(before, after + lack if 0 < lack < limit else after) for (before, after), lack, limit in axes]
