@@ -1,6 +1,7 @@
 """Real captions, from COCO's JSON or Flickr8k's text, and how they are cut into words."""
 
 import csv
+import io
 import json
 import re
 import unicodedata
@@ -10,12 +11,13 @@ from demitasse.io.text import read_text
 
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters, and kana
 WORD = re.compile(rf"[{UNSPACED}]|[^{UNSPACED}\s\x00-\x1f\ufeff\ufffe\uffff]+")
-FLICKR_LINE = re.compile(r"([^\t]+?)(?:(?:#[a-z]+)?#\d+(?:\s+|$)|\t)(.*)")  # Flickr8k-CN has dog.jpg#zhc#0
+FLICKR_LINE = re.compile(r'([^\t"]+?)(?:#[a-z]+)?#\d+(?:\s+([^\t]*))?')  # Flickr8k-CN has dog.jpg#zhc#0
+KINDS = {list: "a list", str: "a text", int | str: "a whole number or a text"}
 
 
 def words_of(caption):
     """In lower case and without the punctuation around them. Each Chinese character counts as a word."""
-    text = unicodedata.normalize("NFC", caption).lower()
+    text = unicodedata.normalize("NFC", caption).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     punctuation = "".join(mark for mark in text if unicodedata.category(mark).startswith("P"))
     return [word for piece in WORD.findall(text) if (word := piece.strip(punctuation))]
 
@@ -27,8 +29,7 @@ def sentence_of(words):
 def read_captions(path):
     """Return {picture's name: [words, words, ...]}."""
     text, captions = read_text(path), {}
-    entries = coco_entries if text.lstrip().startswith(("{", "[")) else flickr_entries
-    for where, name, caption in entries(text, path):
+    for where, name, caption in format_of(text)(text, path):
         if re.search(r"[\ud800-\udfff]", name + caption):
             raise DataError(f"{where} is not in UTF-8; save the file in that encoding")
         if not (words := words_of(caption)):
@@ -39,6 +40,15 @@ def read_captions(path):
     return captions
 
 
+def format_of(text):
+    """The function that yields (where, picture's name, caption) for such a text."""
+    first_line = re.match(r"\s*([^\r\n]*)", text)[1]
+    if first_line.startswith(("{", "[")):
+        return coco_entries
+    titles = {title.strip(' "').lower() for title in re.split(r"[,;\t]", first_line)}
+    return table_entries if titles >= {"image", "caption"} else flickr_entries
+
+
 def coco_entries(text, path):
     try:
         content = json.loads(text)
@@ -47,7 +57,7 @@ def coco_entries(text, path):
 
     def field(record, key, kind, where):
         if not isinstance(record, dict) or not isinstance(record.get(key), kind):
-            raise DataError(f'{where} has no "{key}" of the kind that COCO\'s caption files have')
+            raise DataError(f'{where} needs "{key}" as {KINDS[kind]}, as in a COCO caption file')
         return record[key]
 
     names = {}
@@ -64,14 +74,27 @@ def coco_entries(text, path):
 
 
 def flickr_entries(text, path):
-    lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1)
-    is_table = re.match(r'\s*"?image"?,"?caption"?\s', text, re.IGNORECASE)  # many copies of Flickr8k are CSV
-    for number, line in [(number, line) for number, line in lines if line][1 if is_table else 0 :]:
+    for number, line in enumerate(map(str.strip, io.StringIO(text, newline=None)), 1):
         where = f"{path}, line {number}"
-        if is_table:
-            name, *parts = next(csv.reader([line]))
-            yield where, name, ",".join(parts)
-        elif match := FLICKR_LINE.fullmatch(line):
-            yield where, *match.groups()
-        else:
-            raise DataError(f"{where}: got {line[:80]!r}, but needs a name such as dog.jpg#0, a tab and a caption")
+        if match := FLICKR_LINE.fullmatch(line):
+            yield where, *match.groups("")
+        elif line:
+            needed = "a name such as dog.jpg#0, one tab and a caption; or a first line `image,caption`"
+            raise DataError(f"{where}: got {line[:80]!r}, but needs {needed}")
+
+
+def table_entries(text, path):
+    """Many copies of Flickr8k are CSV."""
+    delimiter = re.search(r"[,;\t]", text.lstrip())[0]
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = [(f"{path}, line {reader.line_num}", row) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise DataError(f"{path}, line {reader.line_num}: {error}; are its quotes in pairs?") from None
+    columns = [title.strip().lower() for title in rows[0][1]]
+    if not {"image", "caption"} <= set(columns):
+        raise DataError(f"{path} has the columns {columns}, but needs image and caption; use one kind of separator")
+    for where, row in rows[1:]:
+        if len(row) != len(columns):
+            raise DataError(f"{where}: got {len(row)} fields, but needs {len(columns)}; is a caption not in quotes?")
+        yield where, row[columns.index("image")], row[columns.index("caption")]
