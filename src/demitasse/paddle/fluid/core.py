@@ -1,6 +1,7 @@
 """What was PaddlePaddle's C++ module."""
 
 from demitasse.core.errors import DemitasseError
+from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph import dtypes
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, get_cuda_device_count, is_compiled_with_cuda
@@ -15,6 +16,7 @@ __all__ = [
     "EnforceNotMet",
     "LoDTensor",
     "Scope",
+    "VarBase",
     "VarDesc",
     "Variable",
     "get_cuda_device_count",
