@@ -6,7 +6,7 @@ PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
 IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data
 
-.PHONY: setup demo test lint format bench against-caffe clean
+.PHONY: setup demo test lint format bench against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -53,6 +53,9 @@ bench: $(INSTALLED) $(PEERS)
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))
+
+against-fluid: $(INSTALLED)
+	$(BIN)/python tools/against_real_fluid.py $(or $(FLUID),$(error give FLUID=DIR, the environment of PaddlePaddle 1.8.5))
 
 clean:
 	rm -rf build $(VENV)

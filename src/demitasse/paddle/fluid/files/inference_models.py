@@ -115,7 +115,9 @@ def _add_outputs(program: Program, targets: list[Any]) -> list[str]:
         while block.has_var(name := unique_name.generate(f"save_infer_model/scale_{place}.tmp")):
             pass  # a loaded model already has such names
         block.create_var(name, **block.var(target.name)._described._asdict())
-        block.ops.append(Operator(block, "scale", {"X": target}, {"Out": name}, {"scale": 1.0, "bias": 0.0}))
+        scales = target.dtype is not VarType.BOOL and target.type is VarType.LOD_TENSOR
+        kind, attrs = ("scale", {"scale": 1.0, "bias": 0.0}) if scales else ("assign", {})
+        block.ops.append(Operator(block, kind, {"X": target}, {"Out": name}, attrs))
         outputs.append(name)
     return outputs
 

@@ -13,6 +13,7 @@ from demitasse.paddle.fluid.graph.lowering import Long, lowering_of
 from demitasse.paddle.fluid.graph.program import Block, Operator, Program, blamed
 from demitasse.paddle.fluid.graph.variables import Variable
 
+_LOSS = 256  # in `op_role`: PaddlePaddle's `clone(for_test=True)` finds the backward pass by it
 _TYPES: dict[Any, tuple[AttrType, AttrType]] = {  # of one, and of a list
     bool: (AttrType.b, AttrType.bools),
     int: (AttrType.i, AttrType.ints),
@@ -38,9 +39,11 @@ class ProgramDesc:
             entry = message.blocks.add(idx=block.idx, parent_idx=block.parent_idx)
             for variable in block.vars.values():
                 _write_variable(entry.vars.add(), variable)
+            losses = {name for op in block.ops if op.type == "backward" for name in op.input("Targets")}
             for op in block.ops:
+                marked = op.type == "backward" or not losses.isdisjoint(op.output_arg_names)
                 with blamed(op._label):
-                    _write_operator(entry.ops.add(), op)
+                    _write_operator(entry.ops.add(), op, op._role | _LOSS * marked)
         return bytes(message.SerializeToString())
 
     def get_feed_target_names(self) -> list[str]:
@@ -77,12 +80,12 @@ def _write_variable(entry: Any, variable: Variable) -> None:
     tensor.dims.extend(variable.shape)
 
 
-def _write_operator(entry: Any, op: Operator) -> None:
+def _write_operator(entry: Any, op: Operator, role: int) -> None:
     entry.type, lowering = op.type, lowering_of(op.type)
     for slots, entries in (op._inputs, entry.inputs), (op._outputs, entry.outputs):
         for slot, names in slots.items():
             entries.add(parameter=slot, arguments=names)
-    attrs: dict[str, Any] = op.attrs | {"op_role": int(op._role)}
+    attrs: dict[str, Any] = op.attrs | {"op_role": role}
     for name, given in attrs.items():
         many = isinstance(given, list | tuple | np.ndarray)
         items = np.ravel(given).tolist() if isinstance(given, np.ndarray) else list(given) if many else [given]
