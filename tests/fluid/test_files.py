@@ -240,7 +240,10 @@ def test_a_parsed_program_trains_as_its_original():
     EXE.run(fluid.default_startup_program())
     fluid.save(original := fluid.default_main_program(), "model")
     expected = [EXE.run(original, {"x": ROWS}, [loss])[0] for _ in range(3)]
-    parsed = fluid.Program.parse_from_string(Path("model.pdmodel").read_bytes())
+    parsed = fluid.Program.parse_from_string(content := Path("model.pdmodel").read_bytes())
+    ops = ProgramMessage.FromString(content).blocks[0].ops
+    roles = {op.type: attr.i for op in ops for attr in op.attrs if attr.name == "op_role"}
+    assert [roles[kind] for kind in ("mul", "mean", "backward", "adam")] == [0, 256, 257, 2]
     fluid.load(parsed, "model", strict=True)
     np.testing.assert_allclose([EXE.run(parsed, {"x": ROWS}, [loss.name])[0] for _ in range(3)], expected, rtol=1e-5)
 
@@ -279,4 +282,5 @@ def test_dygraph_saves_only_what_it_can_load():
         fluid.save_dygraph({"epoch": np.int64(3), **state}, "model")
         loaded, optimizer = fluid.load_dygraph("model.pdparams", keep_name_table=True)
     assert (loaded["epoch"], optimizer) == (3, None)
+    assert fluid.load_program_state("model").keys() == loaded.keys()
     assert loaded["StructuredToParameterName@@"] == {"weight": "linear_0.w_0", "bias": "linear_0.b_0"}

@@ -1,7 +1,8 @@
 """A `.pdmodel` from PaddlePaddle spells out its backward pass, for which we have one operator."""
 
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType
-from demitasse.paddle.fluid.graph.program import Block, Operator, Role
+from demitasse.paddle.fluid.graph.operators import Operator, Role
 from demitasse.paddle.fluid.graph.variables import GRAD
 
 

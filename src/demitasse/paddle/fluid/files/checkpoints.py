@@ -21,13 +21,15 @@ from demitasse.paddle.fluid.files.selection import (
     is_parameter,
     is_training_state,
     items_of,
+    owner_of,
     program_of,
     require_executor,
 )
 from demitasse.paddle.fluid.files.values import records_of, store, warn
 from demitasse.paddle.fluid.files.variable_files import SORTED
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
-from demitasse.paddle.fluid.graph.program import Program, name_of
+from demitasse.paddle.fluid.graph.operators import name_of
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 
 _CURE = ". To load the rest, name those in fluid.load's skip=, or the others in its var_list="
@@ -51,7 +53,12 @@ class LoadReport:
             "unused, since the program lacks them": self.unused,
             "skipped": self.skipped,
         }
-        return "\n".join(f"  {len(names)} {title}: {listed(names)}" for title, names in titles.items() if names)
+        return "\n".join(f"  {len(names)} {title}: {_shown(names)}" for title, names in titles.items() if names)
+
+
+def _shown(names: Iterable[str]) -> str:
+    """A message has room for a few, and an optimizer's many slots say the least."""
+    return listed(sorted(names, key=lambda name: owner_of(name) != name))
 
 
 def save(program: Program, model_path: PathLike) -> None:
@@ -126,7 +133,8 @@ def load_program_state(model_path: PathLike, var_list: Iterable[Variable | str] 
         raise DataError(f"{checkpoint.path} lacks {listed(missing)}")
     if not checkpoint.names:
         raise DataError(f"{checkpoint.path} holds no variables")
-    return {name: np.array(checkpoint.record(name).array) for name in (checkpoint.names if chosen is None else chosen)}
+    names, notes = (list(checkpoint.names), checkpoint.notes) if chosen is None else (chosen, {})
+    return {name: np.array(checkpoint.record(name).array) for name in names} | notes
 
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
@@ -149,12 +157,17 @@ class _Checkpoint:
     def __init__(self, model_path: PathLike, var_list: list[str] | None, with_state: bool) -> None:
         prefix, self.path = disk.prefix_to_read(model_path), Path(model_path)
         self._records: dict[str, Record] = {}
+        self.notes: dict[str, Any] = {}  # a pickle's other entries, such as dygraph's table of names
         self.is_pickled = self.is_combined = False
         means_folder = not os.path.basename(model_path) and self.path.is_dir() and disk.names_in(self.path)
         if os.path.lexists(parameters := disk.beside(prefix, ".pdparams")) and not means_folder:
             self.is_pickled, self.path, state = True, parameters, disk.beside(prefix, ".pdopt")
             for path in (state, parameters) if with_state and os.path.lexists(state) else (parameters,):
-                self._records |= _arrays_in(path)
+                for name, value in read_state(path).items():
+                    if isinstance(value, np.ndarray):
+                        self._records[name] = Record(value)
+                    else:
+                        self.notes[name] = value
         elif self.path.is_file() and prefix == self.path:
             if var_list is None:
                 raise ArgumentError(f"{self.path} is a combined file, which has no names, so var_list has to give them")
@@ -165,12 +178,6 @@ class _Checkpoint:
 
     def record(self, name: str) -> Record:
         return self._records[name] if name in self._records else read_record(disk.file_of(self.path, name))
-
-
-def _arrays_in(path: Path) -> dict[str, Record]:
-    """Dygraph's files also hold a table of names and a schedule's settings, which are dicts."""
-    state = read_state(path)
-    return {name: Record(np.asarray(x)) for name, x in state.items() if not isinstance(x, dict)}
 
 
 def _state_of(program: Program) -> dict[str, Variable]:
@@ -188,7 +195,7 @@ def _needs_pdopt(variables: Mapping[str, Variable], chosen: list[str] | None) ->
 
 def _require_fit(report: LoadReport, checkpoint: _Checkpoint, weights_left: list[str], strict: bool) -> None:
     lacks = {"it lacks": report.left, "the program lacks": report.unused}
-    problems = "; ".join(f"{subject} {listed(names)}" for subject, names in lacks.items() if names)
+    problems = "; ".join(f"{subject} {_shown(names)}" for subject, names in lacks.items() if names)
     start = f"nothing was loaded from {checkpoint.path}"
     if not report.loaded and (weights_left or not report.restored):
         cure = ". rename= maps its names to the program's" * bool(report.unused)
@@ -196,5 +203,5 @@ def _require_fit(report: LoadReport, checkpoint: _Checkpoint, weights_left: list
     if strict and problems:
         raise DataError(f"{start}, since the load is strict: {problems}")
     if weights_left and checkpoint.is_pickled:
-        others = f", and has {listed(report.unused)} that the program lacks" * bool(report.unused)
+        others = f", and has {_shown(report.unused)} that the program lacks" * bool(report.unused)
         raise DataError(f"{start}: it lacks {listed(weights_left)}{others}{_CURE}")

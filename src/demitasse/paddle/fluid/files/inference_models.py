@@ -16,7 +16,8 @@ from demitasse.paddle.fluid.files.values import records_of, warn
 from demitasse.paddle.fluid.files.variable_files import contents_of, load_variables
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import lowering_of
-from demitasse.paddle.fluid.graph.program import Operator, Program, as_list
+from demitasse.paddle.fluid.graph.operators import Operator, as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.unsupported import NotSupportedError
 

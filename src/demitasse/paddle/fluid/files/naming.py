@@ -7,7 +7,7 @@ from typing import Any
 from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.io.matching import listed
 from demitasse.paddle.fluid.files.selection import items_of, owner_of
-from demitasse.paddle.fluid.graph.program import name_of
+from demitasse.paddle.fluid.graph.operators import name_of
 from demitasse.paddle.fluid.graph.variables import Variable
 
 Rename = Mapping[str, str] | Callable[[str], str] | None

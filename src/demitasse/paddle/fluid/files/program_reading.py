@@ -10,9 +10,11 @@ from demitasse.core.errors import DemitasseError, DTypeError
 from demitasse.paddle.fluid.files.backward_pass import join_backward_pass
 from demitasse.paddle.fluid.files.disk import unreadable
 from demitasse.paddle.fluid.files.schema import RELEASE, AttrType, ProgramMessage
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import TABLE
-from demitasse.paddle.fluid.graph.program import Block, Operator, Program, Role, as_list
+from demitasse.paddle.fluid.graph.operators import Operator, Role, as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.unsupported import NotSupportedError
 

@@ -8,9 +8,12 @@ import numpy as np
 
 from demitasse.core.errors import ArgumentError
 from demitasse.paddle.fluid.files.schema import RELEASE, AttrType, ProgramMessage
+from demitasse.paddle.fluid.graph.blame import blamed
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import Long, lowering_of
-from demitasse.paddle.fluid.graph.program import Block, Operator, Program, blamed
+from demitasse.paddle.fluid.graph.operators import Operator
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 
 _LOSS = 256  # in `op_role`: PaddlePaddle's `clone(for_test=True)` finds the backward pass by it

@@ -8,8 +8,8 @@ from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
 from demitasse.core.spec import UNKNOWN, DType, Shape
 from demitasse.io.matching import LoadReport, arrays_to_load, arrays_to_save, listed, match
 from demitasse.paddle.fluid.files.records import Record
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type, widened
-from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.scope import global_scope
 
