@@ -8,7 +8,7 @@ from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor
 from demitasse.ops.loss import is_label
 from demitasse.ops.rules import float_type, real_number
-from demitasse.paddle.fluid.catalog.binary import elementwise_div, elementwise_mul
+from demitasse.paddle.fluid.catalog.binary import elementwise_div, elementwise_mul, elementwise_sub
 from demitasse.paddle.fluid.catalog.cross_entropy import softmax_with_cross_entropy
 from demitasse.paddle.fluid.catalog.products import matmul
 from demitasse.paddle.fluid.catalog.reductions import reduce_mean, reduce_sum
@@ -144,7 +144,9 @@ def _sigmoid_cross_entropy(X: Tensor, Label: Tensor, *, normalize: bool = False,
 
 def npair_loss(anchor: Var, positive: Var, labels: Var, l2_reg: float = 0.002) -> Var:
     """The N-pair loss (Sohn, 2016), plus l2_reg / 4 times the mean squared lengths of both kinds of embedding."""
-    same = apply("equal", {"X": reshape(labels, [-1, 1]), "Y": reshape(labels, [1, -1])}).astype(anchor.dtype)
+    # PaddlePaddle's `equal`, which a saved model may meet, cannot tell the shape of a column against a row.
+    gaps = elementwise_sub(reshape(labels, [-1, 1]), reshape(labels, [1, -1]))
+    same = apply("equal", {"X": gaps, "Y": apply("fill_zeros_like", {"X": gaps})}).astype(anchor.dtype)
     targets = elementwise_div(same, reduce_sum(same, 1, keep_dim=True))
     targets.stop_gradient = True
     losses = softmax_with_cross_entropy(matmul(anchor, positive, transpose_y=True), targets, soft_label=True)
