@@ -8,7 +8,14 @@ import pytest
 import demitasse as dm
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/tensors.md", "docs/training.md", "docs/sequences.md", "docs/caffe.md"]
+PAGES = [
+    "README.md",
+    "docs/tensors.md",
+    "docs/training.md",
+    "docs/sequences.md",
+    "docs/caffe.md",
+    "docs/fluid-files.md",
+]
 
 
 def text_of(page):
