@@ -10,9 +10,11 @@ from demitasse.core.rows import numbers_of
 from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.blame import user_line
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import TensorArray, dense, interprets
-from demitasse.paddle.fluid.graph.program import Block, Operator, Role, as_list, name_of, user_line
+from demitasse.paddle.fluid.graph.operators import Operator, Role, as_list, name_of
 from demitasse.paddle.fluid.graph.variables import GRAD, Parameter, Variable
 from demitasse.paddle.fluid.running.frame import Frame
 from demitasse.paddle.unsupported import NotSupportedError, refusing

@@ -8,8 +8,10 @@ from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError
 from demitasse.core.watched import Watched
 from demitasse.ops.rules import real_number
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode
-from demitasse.paddle.fluid.graph.program import Program, Role, as_list, name_of, user_line
+from demitasse.paddle.fluid.graph.operators import Role, as_list, name_of
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Parameter
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.fluid.optimizing.operating import Pairs, operate, updating

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from demitasse.core.errors import DTypeError
-from demitasse.paddle.fluid.graph.program import Program, as_list
+from demitasse.paddle.fluid.graph.operators import as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.places import Place, cpu_places
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 

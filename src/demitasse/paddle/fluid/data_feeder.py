@@ -10,7 +10,8 @@ from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.paddle.fluid.graph.defaults import default_main_program
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
-from demitasse.paddle.fluid.graph.program import Program, as_list
+from demitasse.paddle.fluid.graph.operators import as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 from demitasse.paddle.fluid.running.places import CUDAPlace, Place, cpu_places, cuda_places, require_place

@@ -7,7 +7,8 @@ from demitasse.core.errors import DTypeError
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.graph.defaults import default_main_program
 from demitasse.paddle.fluid.graph.lowering import TensorArray, dense
-from demitasse.paddle.fluid.graph.program import Operator, Program, as_list, name_of
+from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.feeds import Feed, fed_values
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, require_place

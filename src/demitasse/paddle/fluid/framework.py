@@ -1,6 +1,7 @@
 """Programs and their variables, under the name of the module that held them."""
 
 from demitasse.paddle.fluid import core, unique_name
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.defaults import (
     default_main_program,
     default_startup_program,
@@ -9,7 +10,8 @@ from demitasse.paddle.fluid.graph.defaults import (
     program_guard,
 )
 from demitasse.paddle.fluid.graph.dtypes import var_type as convert_np_dtype_to_dtype_
-from demitasse.paddle.fluid.graph.program import Block, Operator, Program
+from demitasse.paddle.fluid.graph.operators import Operator
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Parameter, Variable
 from demitasse.paddle.fluid.releases import require_version
 from demitasse.paddle.fluid.running.places import cpu_places, cuda_places, is_compiled_with_cuda

@@ -6,10 +6,12 @@ from typing import Any
 
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.paddle.fluid import unique_name
+from demitasse.paddle.fluid.graph.blame import blamed, label, user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import lowering_of
-from demitasse.paddle.fluid.graph.program import Program, as_list, blamed, label, user_line
+from demitasse.paddle.fluid.graph.operators import as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import checked_shape
 from demitasse.paddle.fluid.initializer import Constant, Initializer, Xavier
 from demitasse.paddle.fluid.param_attr import ParamAttr

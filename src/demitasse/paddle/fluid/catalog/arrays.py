@@ -10,7 +10,7 @@ from demitasse.paddle.fluid.catalog.blocks import only_number, passed_on, requir
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import Described, TensorArray, dense, interprets, lowers
-from demitasse.paddle.fluid.graph.program import Operator
+from demitasse.paddle.fluid.graph.operators import Operator
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 from demitasse.paddle.fluid.running.frame import Frame
 

@@ -9,10 +9,10 @@ from demitasse.core.op import Identity
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import dense
-from demitasse.paddle.fluid.graph.program import Block
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from demitasse.core.context import context
 from demitasse.core.errors import DemitasseWarning
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
-from demitasse.paddle.fluid.graph.program import user_line
 
 _given: dict[tuple[str, int], Any] = {}  # the dygraph tracer, or None, under which each line was warned of
 

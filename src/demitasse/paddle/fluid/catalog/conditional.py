@@ -13,10 +13,11 @@ from demitasse.core.context import context
 from demitasse.core.errors import DemitasseError, RangeError
 from demitasse.core.tensor import Tensor
 from demitasse.paddle.fluid.catalog.blocks import add_runner, only_number, outer_reads, outer_writes, passed_on
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.defaults import default_main_program
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
 from demitasse.paddle.fluid.graph.lowering import dense, interprets
-from demitasse.paddle.fluid.graph.program import Block, Operator
+from demitasse.paddle.fluid.graph.operators import Operator
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.fluid.running.frame import Frame
 

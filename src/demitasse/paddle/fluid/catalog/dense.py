@@ -12,7 +12,7 @@ from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.catalog.windows import channels_of, require_choice, shape_of
 from demitasse.paddle.fluid.graph.defaults import mode as running
 from demitasse.paddle.fluid.graph.lowering import lowers
-from demitasse.paddle.fluid.graph.program import as_list
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.randomness import random_stream
 from demitasse.paddle.fluid.initializer import Constant
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply

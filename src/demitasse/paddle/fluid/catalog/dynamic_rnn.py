@@ -13,9 +13,9 @@ from demitasse.ops.stepping import Items
 from demitasse.paddle.fluid.catalog.arrays import array_read, array_write, create_array, items_of
 from demitasse.paddle.fluid.catalog.blocks import only_number, require_variable, static_helper
 from demitasse.paddle.fluid.catalog.loops import While
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, TensorArray, lowers
-from demitasse.paddle.fluid.graph.program import Block
 from demitasse.paddle.fluid.layer_helper import Var
 
 __all__ = ["DynamicRNN"]

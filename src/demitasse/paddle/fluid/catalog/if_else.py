@@ -10,9 +10,9 @@ from demitasse.ops.regrouping import merge_by, split_by
 from demitasse.ops.stepping import Items
 from demitasse.paddle.fluid.catalog.blocks import copy_into, parent_of, require_variable, static_helper
 from demitasse.paddle.fluid.catalog.conditional import conditional_block
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import Described, lowers
-from demitasse.paddle.fluid.graph.program import Block
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.unsupported import NotSupportedError
 

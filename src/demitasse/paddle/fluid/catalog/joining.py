@@ -14,7 +14,7 @@ from demitasse.ops.rules import resolve_axis
 from demitasse.paddle.fluid.catalog.amounts import amount, amounts, is_variable, of_unknown_shape, passed
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import dense, lowers
-from demitasse.paddle.fluid.graph.program import as_list
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
 __all__ = ["concat", "split", "stack", "unstack"]

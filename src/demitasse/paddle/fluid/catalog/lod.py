@@ -14,7 +14,7 @@ from demitasse.paddle.fluid.catalog.amounts import amount, is_variable
 from demitasse.paddle.fluid.catalog.sequences import like_x, other_rows
 from demitasse.paddle.fluid.graph.dtypes import engine_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described, dense, lowers, numbers
-from demitasse.paddle.fluid.graph.program import as_list
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 
 __all__ = [

@@ -20,7 +20,7 @@ from demitasse.paddle.fluid.catalog.blocks import (
 )
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.lowering import interprets
-from demitasse.paddle.fluid.graph.program import Operator, as_list
+from demitasse.paddle.fluid.graph.operators import Operator, as_list
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 from demitasse.paddle.fluid.running.frame import Frame
 

@@ -11,9 +11,9 @@ from demitasse.core.errors import DemitasseWarning, DTypeError
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.catalog.creation import cast_attributes, value_attributes
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic, method
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
-from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.layer_helper import Var
 
 __all__: list[str] = []

@@ -16,8 +16,8 @@ from demitasse.ops.recurrent import lstm_cell
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.catalog.dense import fc
 from demitasse.paddle.fluid.catalog.joining import concat
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.lowering import Described, lowers
-from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
 __all__ = ["dynamic_gru", "dynamic_lstm", "gru_unit", "lstm_unit"]

@@ -9,8 +9,8 @@ from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items, items_of
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.lowering import Described, lowers
-from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 from demitasse.paddle.unsupported import NotSupportedError
 

@@ -8,7 +8,7 @@ from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import interprets
-from demitasse.paddle.fluid.graph.program import Operator
+from demitasse.paddle.fluid.graph.operators import Operator
 from demitasse.paddle.fluid.graph.variables import checked_shape
 from demitasse.paddle.fluid.initializer import Constant, Initializer
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var

@@ -17,8 +17,9 @@ from demitasse.paddle.fluid.catalog.blocks import (
     require_variable,
     static_helper,
 )
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.lowering import dense, interprets, lowers
-from demitasse.paddle.fluid.graph.program import Block, Operator
+from demitasse.paddle.fluid.graph.operators import Operator
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.fluid.running.frame import Frame
 

@@ -17,7 +17,8 @@ from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.tracer import Tracer
 from demitasse.paddle.fluid.dygraph.variables import VarBase, detached
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program_guard
-from demitasse.paddle.fluid.graph.program import Program, as_list
+from demitasse.paddle.fluid.graph.operators import as_list
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.places import Place, require_place
 from demitasse.paddle.unsupported import NotSupportedError, refusing

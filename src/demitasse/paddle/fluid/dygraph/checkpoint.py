@@ -16,7 +16,7 @@ from demitasse.paddle.fluid.files.records import Record, read_record
 from demitasse.paddle.fluid.files.selection import is_parameter, is_training_state
 from demitasse.paddle.fluid.files.values import warn
 from demitasse.paddle.fluid.files.variable_files import contents_of
-from demitasse.paddle.fluid.graph.program import as_list
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.unsupported import refusing
 

@@ -15,9 +15,9 @@ from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph.base import require_dygraph
 from demitasse.paddle.fluid.dygraph.checkpoint import ByName
 from demitasse.paddle.fluid.dygraph.variables import VarBase
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
-from demitasse.paddle.fluid.graph.program import user_line
 from demitasse.paddle.fluid.graph.variables import Parameter
 from demitasse.paddle.fluid.initializer import Initializer
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var

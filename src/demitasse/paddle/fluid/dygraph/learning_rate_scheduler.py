@@ -10,7 +10,7 @@ from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, S
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.catalog import decay_formulas as formulas
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.program import user_line
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.optimizing.scheduling import LearningRateDecay, Uncounted, plain
 from demitasse.paddle.unsupported import refusing
 

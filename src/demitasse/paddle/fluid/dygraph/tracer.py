@@ -19,10 +19,11 @@ from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.effects import Effects
 from demitasse.paddle.fluid.dygraph.tape import Tracked
 from demitasse.paddle.fluid.dygraph.variables import ParamBase, VarBase
+from demitasse.paddle.fluid.graph.blame import label, user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import widened
 from demitasse.paddle.fluid.graph.lowering import Lowering, force, lowering_of
-from demitasse.paddle.fluid.graph.program import as_list, label, user_line
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.randomness import drawing_from
 from demitasse.paddle.fluid.running.frame import is_small_constant
 from demitasse.paddle.unsupported import NotSupportedError, refusing

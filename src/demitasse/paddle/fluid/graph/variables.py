@@ -10,7 +10,8 @@ from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described
 
 if TYPE_CHECKING:
-    from demitasse.paddle.fluid.graph.program import Block, Operator
+    from demitasse.paddle.fluid.graph.blocks import Block
+    from demitasse.paddle.fluid.graph.operators import Operator
 
 GRAD = "@GRAD"
 

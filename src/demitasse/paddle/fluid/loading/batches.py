@@ -9,7 +9,7 @@ import numpy as np
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.paddle.fluid.core import EOFException
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.program import as_list
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 from demitasse.paddle.fluid.running.places import Place, require_place

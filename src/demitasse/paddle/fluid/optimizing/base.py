@@ -21,9 +21,11 @@ from demitasse.paddle.fluid.backward import append_backward
 from demitasse.paddle.fluid.clip import GradientClipBase, clipped_as_set, require_clip
 from demitasse.paddle.fluid.dygraph.base import no_grad, require_dygraph
 from demitasse.paddle.fluid.dygraph.variables import VarBase
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program_guard
 from demitasse.paddle.fluid.graph.lowering import Function
-from demitasse.paddle.fluid.graph.program import Operator, Program, as_list, name_of, user_line
+from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.fluid.optimizing.operating import Pairs, held, holding, operate, updating
@@ -237,8 +239,11 @@ class Optimizer(Watched):
             self._apply(self._adjusted(list(zip(parameters, map(holding, gradients), strict=True))), self._rates[None])
 
     def _global_learning_rate(self, program: Program | None = None) -> Var:
-        """The variable of the rate. That of a number is made by `minimize`."""
+        """The variable of the rate. Programs ask for it before `minimize`, so a number's is made now."""
         rate = self._learning_rate
+        is_current = not in_dygraph_mode() and program in (None, mode.main)
+        if is_current and not isinstance(rate, Variable) and (parameters := mode.main.all_parameters()):
+            return self._rate(mode.main, parameters[0])
         own = rate if isinstance(rate, Variable) and rate.block.program is (program or mode.main) else None
         return self._rates.get(None if in_dygraph_mode() else program or mode.main, own)
 

@@ -13,7 +13,7 @@ from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, program_guard
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import lowering_of
-from demitasse.paddle.fluid.graph.program import Role, as_list
+from demitasse.paddle.fluid.graph.operators import Role, as_list
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
 Pairs = Sequence[tuple[Var, Var]]  # parameters with their gradients

@@ -13,8 +13,8 @@ from demitasse.core.trace import feed
 from demitasse.core.variable import Variable
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.dygraph.variables import VarBase
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import engine_type
-from demitasse.paddle.fluid.graph.program import user_line
 
 
 def plain(value: Any) -> Any:

@@ -13,8 +13,9 @@ from demitasse.core.spec import Array
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.catalog.sources import create_global_var
 from demitasse.paddle.fluid.dygraph.variables import VarBase
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
-from demitasse.paddle.fluid.graph.program import as_list, user_line
+from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.layer_helper import Var
 
 

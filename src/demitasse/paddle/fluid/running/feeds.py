@@ -11,8 +11,9 @@ from demitasse.core.errors import DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.spec import Array
 from demitasse.core.tensor import as_array
 from demitasse.ops.ragged import Ragged, offsets_of
+from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type, widened
-from demitasse.paddle.fluid.graph.program import Program, user_line
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 

@@ -12,9 +12,12 @@ from demitasse.core.rows import RowUpdate
 from demitasse.core.tensor import Tensor
 from demitasse.ops.embedding import updated
 from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.blame import blamed
+from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import Lowering, TensorArray, lowering_of
-from demitasse.paddle.fluid.graph.program import Block, Operator, Program, blamed
+from demitasse.paddle.fluid.graph.operators import Operator
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.stopwatch import stopwatch
 from demitasse.paddle.fluid.running.scope import Scope
 

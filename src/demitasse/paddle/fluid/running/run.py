@@ -13,7 +13,8 @@ from demitasse.core.tensor import tensor
 from demitasse.core.variable import transaction
 from demitasse.ops.embedding import steadied
 from demitasse.ops.ragged import Ragged
-from demitasse.paddle.fluid.graph.program import Operator, Program, Role
+from demitasse.paddle.fluid.graph.operators import Operator, Role
+from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.randomness import drawing_from
 from demitasse.paddle.fluid.graph.stopwatch import stopwatch
 from demitasse.paddle.fluid.running.frame import Frame
