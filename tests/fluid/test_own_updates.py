@@ -24,3 +24,13 @@ def test_a_moving_average_is_kept_in_training_and_swapped_in_by_another_program(
         executor.run(program)
     values = [np.array(fluid.global_scope().find_var(x.name).get_tensor()).item() for x in (weight, kept)]
     assert values == [((0 + 6) / 2 + 4) / 2, 4]
+
+
+def test_a_fixed_rate_has_its_variable_before_minimize():
+    weight = layers.create_parameter([1], "float32", default_initializer=fluid.initializer.Constant(8))
+    optimizer, executor = fluid.optimizer.SGD(2), fluid.Executor(fluid.CPUPlace())
+    rate = optimizer._global_learning_rate()
+    optimizer.minimize(layers.mean(weight))
+    executor.run(fluid.default_startup_program())
+    assert [x.item() for x in executor.run(fetch_list=[rate, weight])] == [2, 6]
+    assert optimizer._global_learning_rate() is rate
