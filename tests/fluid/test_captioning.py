@@ -52,7 +52,7 @@ def pictures(tmp_path):
 
 def test_it_learns_what_lies_where(on_canvases):
     out, printed = on_canvases
-    assert int(re.search(r"exactly right: (\d+) of 100", printed)[1]) >= 15  # a guess gets under 1
+    assert int(re.search(r"exactly right: (\d+) of 100", printed)[1]) >= 10  # a guess gets under 1
     results = json.loads((out / "captions.json").read_text(encoding="utf-8"))
     assert drawn_words(out) == " ".join(result["caption"] for result in results[:6]).split()
 

@@ -53,7 +53,7 @@ def of_file(path, folder, unseen, random):
     captions = read_captions(path)
     names = sorted(name for name in captions if (folder / name).is_file())
     if len(names) < 2:
-        found = f"{folder} has {len(names)} of the {len(captions)} pictures of {path}, such as {next(iter(captions))}"
+        found = f"{folder.absolute()} has {len(names)} of the {len(captions)} pictures of {path}, such as {next(iter(captions))}"
         raise DataError(f"{found}, but it takes at least 2. Does --pictures name their folder?")
     if missing := sorted(captions.keys() - names):  # Flickr8k itself lists one that it lacks
         print(f"warning: left out {len(missing)} pictures that {folder} lacks, such as {missing[0]}", file=sys.stderr)
