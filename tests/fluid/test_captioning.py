@@ -35,7 +35,7 @@ def drawn_words(out):
 @pytest.fixture(scope="module")
 def on_canvases(tmp_path_factory):
     out = tmp_path_factory.mktemp("canvases")
-    result = run(out, "--pretraining-steps", 100, "--steps", 120, "--unseen", 100)
+    result = run(out, "--pretraining-steps", 80, "--steps", 120, "--unseen", 100)
     assert (result.returncode, result.stderr) == (0, "")
     return out, result.stdout
 
@@ -63,7 +63,7 @@ def test_coco_in_chinese(on_canvases, pictures, tmp_path):
     annotations = [{"image_id": x["id"], "caption": text} for x in images for text in texts[pictures[x["file_name"]]]]
     (tmp_path / "coco.json").write_text(json.dumps({"images": images, "annotations": annotations}))
     result = run(
-        tmp_path, "--captions", tmp_path / "coco.json", "--encoder", on_canvases[0] / "captioner", "--steps", 50
+        tmp_path, "--captions", tmp_path / "coco.json", "--encoder", on_canvases[0] / "captioner", "--steps", 35
     )
     assert (result.returncode, result.stderr) == (0, "")
     assert "BLEU-4 100.0" in result.stdout
@@ -79,7 +79,7 @@ def test_flickr8k_with_a_missing_picture(on_canvases, pictures, tmp_path):
         for number, noun in enumerate(["cloth", "sheet"])
     ]
     (path := tmp_path / "token.txt").write_text("".join(lines), encoding="utf-8")
-    result = run(tmp_path, "--captions", path, "--encoder", on_canvases[0] / "classifier", "--steps", 50)
+    result = run(tmp_path, "--captions", path, "--encoder", on_canvases[0] / "classifier", "--steps", 35)
     assert result.stderr == f"warning: left out 1 pictures that {tmp_path} lacks, such as lost.jpg.1\n"
     assert "exactly right: 4 of 4" in result.stdout
     assert {"<red>", "<blue>", "$5$"} <= set(drawn_words(tmp_path))

@@ -53,8 +53,10 @@ def of_file(path, folder, unseen, random):
     captions = read_captions(path)
     names = sorted(name for name in captions if (folder / name).is_file())
     if len(names) < 2:
-        found = f"{folder.absolute()} has {len(names)} of the {len(captions)} pictures of {path}, such as {next(iter(captions))}"
-        raise DataError(f"{found}, but it takes at least 2. Does --pictures name their folder?")
+        raise DataError(
+            f"{folder.absolute()} has {len(names)} of the pictures of {path}, but it takes at least 2. "
+            f"Does --pictures name the folder with {next(iter(captions))}?"
+        )
     if missing := sorted(captions.keys() - names):  # Flickr8k itself lists one that it lacks
         print(f"warning: left out {len(missing)} pictures that {folder} lacks, such as {missing[0]}", file=sys.stderr)
     names = np.random.default_rng(0).permutation(names).tolist()
