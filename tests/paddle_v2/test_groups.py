@@ -58,6 +58,41 @@ def test_nested_groups_equal_a_flat_one():
         close(ours[name], theirs[name])
 
 
+def test_names_in_nested_groups_end_in_both():
+    def outer_step(part):
+        inner = layer.recurrent_group(lambda x: layer.fc(x, 2, name="f", bias_attr=False), part, name="in")
+        return paddle.networks.simple_gru(inner, 2, "u", gru_bias_attr=False)
+
+    out = layer.recurrent_group(outer_step, dense("x", 2, 2), name="out")
+    assert created(out).names() == ["_f@in@out.w0", "_u_transform@out.w0", "_u@u_recurrent_group@out.w0"]
+
+
+def test_a_groups_name_is_used_once():
+    source = dense("in", 2, 1)
+    layer.recurrent_group(lambda x: layer.fc(x, 2, name="f"), source, name="g")
+    with pytest.raises(DemitasseError, match="a recurrent_group named 'g' already"):
+        layer.recurrent_group(lambda x: layer.fc(x, 2, name="f"), source, name="g")
+
+
+def test_mixed_blocks_before_in_and_after_the_loop():
+    def block(*projections, **options):
+        with layer.mixed(**options) as total:
+            for projection in projections:
+                total += projection
+        return total
+
+    def step(x):
+        given = block(layer.full_matrix_projection(x, 3, Param("x")))
+        carried = layer.full_matrix_projection(layer.memory("state", 3), 3, Param("h"))
+        state = block(layer.identity_projection(given), carried, name="state", act=act.Tanh())
+        return block(layer.identity_projection(state, 1))
+
+    out = layer.recurrent_group(step, dense("in", 2, 1))
+    parameters = created(out)
+    want = np.concatenate([states(parameters, x, np.zeros(3)) for x in SEQUENCES])
+    close(run(out, SEQUENCES, parameters=parameters), want[:, 1:])
+
+
 def test_a_memory_of_ids():
     def step(x):
         previous = layer.embedding(layer.memory("best", 2, boot_with_const_id=1), 2, param_attr=Param("table"))
@@ -110,6 +145,12 @@ def test_a_sparse_sequence_in_a_group():
     close(run(out, [[[0], [0, 1]]], parameters=parameters), states(parameters, [[1, 0], [1, 1]], np.zeros(3)))
 
 
+def test_a_sparse_sequence_cannot_enter_the_loop():
+    inputs = [dense("in", 2, 1), layer.StaticInput(layer.data("bag", types.sparse_binary_vector_sequence(2)))]
+    with pytest.raises(DemitasseError, match="uses the sparse bag at each step"):
+        layer.recurrent_group(lambda x, bag: layer.pooling(layer.expand(x, bag)), inputs)
+
+
 def test_simple_gru_is_the_same_a_step_at_a_time():
     def made(**options):
         paddle.reset_graph()
@@ -127,6 +168,19 @@ def search(**options):
 
     inputs = [layer.GeneratedInput(3, "table", 2), layer.StaticInput(dense("context", 2))]
     return layer.beam_search(step, inputs, bos_id=0, eos_id=1, max_length=3, **options)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda word, context: layer.slope_intercept(context, slope=-1), "got -1 from a step, but needs probabilities"),
+        (lambda word, context: [context, word], "more than the next word's probabilities is not supported"),
+    ],
+)
+def test_a_search_needs_probabilities_alone(step, message):
+    inputs = [layer.GeneratedInput(3, "table", 2), layer.StaticInput(dense("context", 3))]
+    with pytest.raises(DemitasseError, match=message):
+        run(layer.beam_search(step, inputs, 0, 1, 2), [[1, 0, 0]], field="id")
 
 
 def sentences(parameters, context):
@@ -157,6 +211,7 @@ def test_a_wide_beam_finds_the_best_sentences(results):
         (lambda x: cell(x, layer.memory("state", 4)), "state is dense of size 3, but the memory is dense of size 4"),
         (lambda x: cell(x, layer.memory("state", 3, boot_layer=layer.fc(x, 3))), "needs one from outside its step"),
         (lambda x: None, "its step returned None"),
+        (lambda x: dense("inner", 2), "a data layer belongs outside the step function"),
     ],
 )
 def test_a_mistake_in_a_step_is_named(step, message):

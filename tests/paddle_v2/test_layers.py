@@ -120,6 +120,38 @@ def test_layers_without_parameters():
     close(best, x.max(1, keepdims=True))
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x, tags: layer.lstmemory(x, reverse=True),
+        lambda x, tags: layer.grumemory(x),
+        lambda x, tags: layer.mixed(input=layer.context_projection(x, 3)),
+        lambda x, tags: layer.crf(x, tags),
+        lambda x, tags: layer.crf_decoding(x, 12, tags),
+    ],
+)
+def test_walks_go_on_across_inner_sequences(make):
+    x, tags = [draw(7, 12), draw(5, 12)], [np.arange(7), np.arange(5)]
+    flat = run(make(dense("x", 12, 1), integer("tags", 12, 1)), x, tags)
+    paddle.reset_graph()
+    nested = ([np.split(sample, [1, 3]) for sample in column] for column in (x, tags))
+    close(run(make(dense("x", 12, 2), integer("tags", 12, 2)), *nested), flat)
+
+
+def test_a_sequence_softmax_stays_within_inner_sequences():
+    out = layer.addto(dense("x", 1, 2), act.SequenceSoftmax())
+    close(run(out, [[[[3]], [[1], [1]]]]), [[1], [0.5], [0.5]])
+
+
+def test_what_is_refused_points_to_what_serves():
+    with pytest.raises(DemitasseError, match=r"arithmetic on layers is not supported; .*slope_intercept"):
+        2 * dense("x", 2)
+    with pytest.raises(DemitasseError, match=r"the nearest that is: paddle\.v2\.layer$"):
+        _ = paddle.config_base
+    with pytest.raises(DemitasseError, match="got seq_type=28, but needs 0, 1 or 2"):
+        types.dense_vector(28, 28)
+
+
 def test_sequences_of_sequences():
     source, x = dense("x", 2, 2), [[draw(2, 2), draw(1, 2)], [draw(3, 2)]]
     inner = layer.pooling(source, pooling.Sum(), agg_level=layer.AggregateLevel.TO_SEQUENCE)

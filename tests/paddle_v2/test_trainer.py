@@ -71,6 +71,8 @@ def test_feeding_must_cover_every_data_layer():
     ("kind", "item", "message"),
     [
         (types.integer_value_sequence, 1, "got 1, but needs a list of steps"),
+        (types.integer_value_sequence, iter([1]), "got <list_iterator .* needs a list of steps"),
+        (types.sparse_float_vector, {0: 1}, "needs a list of pairs"),
         (types.sparse_binary_vector, [0, 3], "got the id 3"),
         (types.sparse_float_vector, [0, 1], r"needs pairs \(index, value\)"),
         (types.dense_vector_sequence, [[1, 2, 3], [1, 2]], "sample 0: got what is not a regular array"),
@@ -84,6 +86,35 @@ def test_bad_sequences_and_sparse_vectors(kind, item, message):
 def test_samples_may_hold_one_picture_in_different_shapes():
     x = draw(2, 6)
     close(run(layer.addto(dense("x", 6)), [x[0].reshape(2, 3), x[1].tolist()]), x)
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "plain"),
+    [
+        (types.sparse_binary_vector, [{0, 2}, {1: "a"}.keys()], [[0, 2], [1]]),
+        (types.sparse_float_vector, [{3: 0.5}.items()], [[(3, 0.5)]]),
+        (types.dense_vector, [[[1, 2], [3, 4]], np.arange(4)], [[1, 2, 3, 4], [0, 1, 2, 3]]),
+        (types.integer_value, [True, np.array([2]), [3]], [1, 2, 3]),
+        (types.integer_value_sequence, [range(2), np.array([[3], [2]])], [[0, 1], [3, 2]]),
+    ],
+)
+def test_other_forms_of_a_sample(kind, given, plain):
+    source = layer.data("x", kind(4))
+    out = layer.embedding(source, 2) if source.holds == "ids" else layer.fc(source, 2)
+    close(run(out, given), run(out, plain))
+
+
+def test_samples_may_be_dicts():
+    out = layer.addto(dense("x", 1))
+    assert paddle.infer(out, created(out), [{"a": [2]}], {"x": "a"}).tolist() == [[2]]
+    with pytest.raises(DemitasseError, match=r"column 'b' of sample 0: .* needs a dict that has this key"):
+        paddle.infer(out, created(out), [{"a": [2]}], {"x": "b"})
+
+
+def test_a_reader_is_called_once_more_than_there_are_passes():
+    calls = []
+    classifier()[0].train(lambda: calls.append(1) or [[GOOD, GOOD]], 2)
+    assert len(calls) == 3
 
 
 def test_sequences_must_match_step_for_step():
@@ -113,15 +144,18 @@ def test_inference():
         ((outputs, parameters, samples), "flatten_result=False"),
         ((source, parameters, samples, None, "id"), r"layer x has no field 'id', only \['value'\]"),
         ((source, parameters, x), r"write \(x,\)"),
+        ((source, parameters, lambda: samples), r"pass list\(reader\(\)\)"),
         ((source, {}, samples), "needs what paddle.parameters.create returns"),
     ]:
         with pytest.raises(DemitasseError, match=message):
             paddle.infer(*arguments)
 
 
-def test_inference_follows_the_parameters():
+def test_infer_follows_the_parameters_and_an_inference_keeps_them():
     out = layer.fc(dense("x", 1), 1, act.Linear(), "f", bias_attr=False)
-    parameters = created(out)
+    parameters, models = created(out), []
     for value in 2.0, 3.0:
         parameters["_f.w0"] = np.array([[value]])
         assert run(out, [[1]], parameters=parameters).tolist() == [[value]]
+        models.append(paddle.inference.Inference(parameters, out))
+    assert [model.infer([([1],)]).item() for model in models] == [2, 3]

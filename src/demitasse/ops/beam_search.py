@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demitasse.core.context import record
+from demitasse.core.context import located, record
+from demitasse.core.errors import RangeError
 from demitasse.core.spec import Array, int64
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops.checks import check_finite
@@ -47,6 +48,9 @@ class _Beam:
 
 def _likeliest(probabilities: Array, count: int) -> list[list[tuple[int, float]]]:
     """Each row's best words, with the logs of their probabilities."""
+    if (least := probabilities.min()) < 0:
+        problem = f"got {least:g} from a step, but needs probabilities, as a softmax gives"
+        raise located(RangeError(problem), "beam_search")
     words = np.sort(np.argpartition(-probabilities, min(count, probabilities.shape[1]) - 1)[:, :count])
     with np.errstate(divide="ignore"):
         scores = np.log(np.take_along_axis(probabilities, words, 1))

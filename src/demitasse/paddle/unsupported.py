@@ -8,6 +8,11 @@ from typing import NoReturn
 
 from demitasse.core.errors import DemitasseError
 
+# Where spelling would point elsewhere.
+_NEAREST = dict.fromkeys(["paddle.trainer_config_helpers", "paddle.v2.config_base"], "paddle.v2.layer") | {
+    "paddle.trainer": "paddle.v2.trainer"
+}
+
 
 class NotSupportedError(DemitasseError, AttributeError):
     """It is an AttributeError so that `hasattr` and `from ... import` go on working."""
@@ -16,8 +21,9 @@ class NotSupportedError(DemitasseError, AttributeError):
 def refusal(path: str, offered: Iterable[str]) -> str:
     """The message for a dotted path whose last name is not among those `offered` there."""
     parent, _, name = path.rpartition(".")
-    nearest = difflib.get_close_matches(name, list(offered), n=1, cutoff=0)
-    return f"{path} is not supported" + (f"; the nearest that is: {parent}.{nearest[0]}" if nearest else "")
+    alike = (f"{parent}.{near}" for near in difflib.get_close_matches(name, list(offered), n=1, cutoff=0))
+    nearest = _NEAREST.get(path) or next(alike, None)
+    return f"{path} is not supported" + (f"; the nearest that is: {nearest}" if nearest else "")
 
 
 def refusing(module: str, offered: Iterable[str]) -> Callable[[str], NoReturn]:

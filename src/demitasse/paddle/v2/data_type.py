@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from demitasse.core.context import locating
+from demitasse.core.errors import ArgumentError
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.unsupported import refusing
 
@@ -49,6 +50,9 @@ class InputType:
     def __post_init__(self) -> None:
         with locating("data_type"):
             object.__setattr__(self, "dim", whole_number(self.dim, "dim", 1))
+            if self.seq_type not in range(3):
+                raise ArgumentError(f"got seq_type={self.seq_type!r}, but needs 0, 1 or 2, as in SequenceType")
+            object.__setattr__(self, "seq_type", int(self.seq_type))
 
 
 def dense_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:

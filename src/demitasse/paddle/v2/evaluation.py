@@ -11,6 +11,7 @@ from demitasse.core.context import changed, located
 from demitasse.core.errors import ShapeError
 from demitasse.core.tensor import Tensor, TensorLike
 from demitasse.core.variable import Variable
+from demitasse.ops.ragged import Ragged
 from demitasse.ops.sequence import sequence_softmax
 from demitasse.ops.slopes import clip_gradient, with_slope
 from demitasse.paddle.v2.graph import Node
@@ -98,7 +99,7 @@ class Run:
         if node.activation == "softmax":
             output = output.holding(ops.softmax(output.matrix))._replace(logits=output.matrix)
         elif node.activation == "sequence_softmax":
-            output = output.holding(sequence_softmax(output.sequences).rows)
+            output = output.holding(sequence_softmax(Ragged(output.matrix, output.offsets)).rows)
         elif node.activation != "linear":
             output = output.holding(ACTIVATIONS[node.activation](output.dense))
         if node.drop_rate and self.training:

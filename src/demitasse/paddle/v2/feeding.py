@@ -1,7 +1,7 @@
 """From a list of samples to the Output of each data layer."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from demitasse.paddle.v2.data_type import DataType
 from demitasse.paddle.v2.graph import Node
 from demitasse.paddle.v2.output import Output
 
-Feeding = Mapping[str, int] | Sequence[str] | None
+Feeding = Mapping[str, int | str] | Sequence[str] | None
+_NO_LISTS = str, Mapping, np.ndarray  # an array with axes has passed as a list already
 
 
 class Feeder:
@@ -28,8 +29,8 @@ class Feeder:
         for name in layers:
             if name not in feeding:
                 raise ArgumentError(f"feeding gives no column to the data layer {name!r}; it has {list(feeding)}")
-            if not is_whole(feeding[name]):
-                raise ArgumentError(f"feeding gives {feeding[name]!r} to {name!r}, but needs a column's number")
+            if not (is_whole(feeding[name]) or isinstance(feeding[name], str)):
+                raise ArgumentError(f"feeding gives {feeding[name]!r} to {name!r}, but needs a column's number or key")
         self._columns = {node: feeding[name] for name, node in layers.items()}
 
     def __call__(self, batch: Any) -> list[Output]:
@@ -55,7 +56,7 @@ class Feeder:
             raise DataError(f"got {_sketch(batch)} as a batch, but needs a list with at least one sample")
         return [self._output(node, column, batch) for node, column in self._columns.items()]
 
-    def _output(self, node: Node, column: int, batch: Sequence[Any]) -> Output:
+    def _output(self, node: Node, column: int | str, batch: Sequence[Any]) -> Output:
         try:
             return _read(node, [_item(sample, column) for sample in batch])
         except DemitasseError as whole_error:
@@ -66,7 +67,7 @@ class Feeder:
                 except DemitasseError as own_error:
                     place, error = f"sample {number}", own_error
                     break
-            raise type(error)(f"data layer {node.name!r}, column {column} of {place}: {error}") from None
+            raise type(error)(f"data layer {node.name!r}, column {column!r} of {place}: {error}") from None
 
 
 def _is_list(items: Any) -> bool:
@@ -79,15 +80,19 @@ def _sketch(item: Any) -> str:
     return f"a {type(item).__name__} of length {len(item)}" if _is_list(item) else repr(item)[:60]
 
 
-def _item(sample: Any, column: int) -> Any:
-    if not _is_list(sample) or not -len(sample) <= column < len(sample):
+def _item(sample: Any, column: int | str) -> Any:
+    if isinstance(column, str):
+        if not (isinstance(sample, Mapping) and column in sample):
+            raise DataError(f"got {_sketch(sample)}, but needs a dict that has this key")
+    elif not _is_list(sample) or not -len(sample) <= column < len(sample):
         raise DataError(f"got {_sketch(sample)}, but needs a tuple that has this column")
     return sample[column]
 
 
 def _unpacked(lists: list[Any], needed: str) -> tuple[list[Any], Array]:
+    """A set or a dict's items serve as a list. An iterator does not: it would be empty in the next pass."""
     for items in lists:
-        if not _is_list(items):
+        if not (_is_list(items) or (isinstance(items, Collection) and not isinstance(items, _NO_LISTS))):
             raise DataError(f"got {_sketch(items)}, but needs {needed}")
     return list(itertools.chain.from_iterable(lists)), offsets_of([len(items) for items in lists])
 
@@ -122,16 +127,21 @@ def _numbers(items: list[Any], dtype: Any) -> Array:
         with np.errstate(over="ignore"):
             array = np.array(items, dtype)
     except (OverflowError, TypeError, ValueError) as error:
-        raise DataError(f"got what is not a regular array of numbers: {error}") from None
+        raise DataError(f"got what is not a regular array of numbers: {str(error).rstrip('.')}") from None
     if not np.isfinite(array).all():
         raise DataError(f"got {array[~np.isfinite(array)][0]} or None, but needs finite numbers")
     return array
 
 
+def _each(items: list[Any], dtype: Any) -> list[Array]:
+    return [_numbers([item], dtype)[0] for item in items]
+
+
 def _vectors(items: list[Any], size: int) -> Array:
-    if len({getattr(item, "shape", (size,)) for item in items}) > 1:
-        items = [item.reshape(-1) if isinstance(item, np.ndarray) else item for item in items]
-    array = _numbers(items, float32) if items else np.zeros((0, size), float32)
+    try:
+        array = _numbers(items, float32) if items else np.zeros((0, size), float32)
+    except DataError:  # they may hold as many numbers in different shapes
+        array = _numbers([x.reshape(-1) if x.ndim else x for x in _each(items, float32)], float32)
     if array.ndim == 1:
         raise ShapeError(f"got the bare number {array[0]}, but needs a list or array of {size}")
     if array.size != len(array) * size or array.ndim > 4:
@@ -141,7 +151,10 @@ def _vectors(items: list[Any], size: int) -> Array:
 
 
 def _integers(items: list[Any], limit: int) -> Array:
-    array = _numbers(items, np.float64)
+    try:
+        array = _numbers(items, np.float64)
+    except DataError:  # some may be bare, and some in a list of one
+        array = _numbers([x.reshape(-1) for x in _each(items, np.float64)], np.float64)
     if array.size != len(items):
         raise ShapeError(f"got {_sketch(items[0])}, but needs one integer")
     if (fractions := array[array != np.floor(array)]).size:

@@ -3,12 +3,13 @@
 import itertools
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.paddle.unsupported import NotSupportedError
 from demitasse.paddle.v2.parameter_spec import ParameterSpec
 
 Holds = Literal["dense", "ids", "sparse"]
@@ -40,6 +41,13 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.kind} layer {self.name!r} of size {self.size}>"
 
+    def _refuse_arithmetic(self, other: Any = None, /) -> "Node":
+        raise NotSupportedError(
+            "arithmetic on layers is not supported; the nearest that are: layer.addto, slope_intercept and scaling"
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _refuse_arithmetic
+
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -57,6 +65,7 @@ class Scope:
     layers: dict[str, Node] = field(default_factory=dict)
     evaluators: list[Evaluator] = field(default_factory=list)
     memories: list[Any] = field(default_factory=list)
+    groups: set[str] = field(default_factory=set)
 
 
 _scopes = [Scope()]
@@ -95,9 +104,14 @@ def scope() -> Scope:
     return _scopes[-1]
 
 
+def full_name(name: str) -> str:
+    """NAME@GROUP within a step function, and NAME@INNER@OUTER within nested ones."""
+    return f"{name}@{scope().name}" if scope().name else name
+
+
 @contextmanager
 def step_scope(name: str) -> Iterator[Scope]:
-    _scopes.append(Scope(name))
+    _scopes.append(Scope(full_name(name)))
     try:
         yield _scopes[-1]
     finally:
@@ -105,12 +119,22 @@ def step_scope(name: str) -> Iterator[Scope]:
 
 
 def add_layer(node: Node) -> Node:
-    if node.name in scope().layers:
-        raise ArgumentError(
-            f"there is a layer named {node.name!r} already. To build a net again, call paddle.reset_graph() first"
-        )
+    _require_new(node.name, scope().layers, "layer")
     scope().layers[node.name] = node
     return node
+
+
+def add_group(name: str) -> None:
+    """Two groups of one name would share their parameters unasked."""
+    _require_new(name, scope().groups, "recurrent_group")
+    scope().groups.add(name)
+
+
+def _require_new(name: str, taken: Container[str], what: str) -> None:
+    if name in taken:
+        raise ArgumentError(
+            f"there is a {what} named {name!r} already. To build a net again, call paddle.reset_graph() first"
+        )
 
 
 def add_parameter(spec: ParameterSpec) -> ParameterSpec:

@@ -1,7 +1,7 @@
 """Running a trained net."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,13 +23,20 @@ Fields = str | Sequence[str]
 
 
 class Inference:
-    """A net in test mode: `output_layer`, or what `Topology.serialize_for_inference` wrote to `fileobj`."""
+    """A net in test mode: `output_layer`, or what `Topology.serialize_for_inference` wrote to `fileobj`.
+
+    As in PaddlePaddle, it keeps the values that the parameters have now.
+    """
+
+    _keeps_values: ClassVar[bool] = True
 
     def __init__(self, parameters: Parameters, output_layer: Layers | None = None, fileobj: Any = None) -> None:
         if (output_layer is None) == (fileobj is None):
             raise ArgumentError("Inference needs either output_layer or fileobj")
         topology = Topology(topology_files.read(fileobj) if output_layer is None else output_layer)
         self._machine, self._layers = Machine(topology, parameters), topology.layers
+        if self._keeps_values:
+            self._machine.detach()
         self._run = self._machine.prepared(self._forward)
 
     def _forward(self, inputs: list[Output]) -> list[Output]:
@@ -38,6 +45,8 @@ class Inference:
 
     def iter_infer(self, input: Sequence[Any], feeding: Feeding = None) -> Iterator[list[dict[str, Array | None]]]:
         """Run `input` as one batch, and yield the fields of each output layer: None for those that it lacks."""
+        if callable(input) or not isinstance(input, Iterable):
+            raise ArgumentError(f"got input={input!r}, but needs a list of samples; of a reader, pass list(reader())")
         if len(samples := list(input)):
             yield [_fields(output) for output in self._run(self._machine.feeder(feeding)(samples))]
 
@@ -77,6 +86,10 @@ def _joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays)
 
 
+class _LiveInference(Inference):
+    _keeps_values = False
+
+
 _latest: tuple[Any, Inference] | None = None  # scripts call `infer` in loops, and should not pay for a plan each time
 
 
@@ -87,5 +100,5 @@ def infer(
     global _latest
     key, latest = (as_list(output_layer), parameters), _latest
     if latest is None or latest[0] != key:
-        latest = _latest = key, Inference(parameters, output_layer)
+        latest = _latest = key, _LiveInference(parameters, output_layer)
     return latest[1].infer(input, field, feeding=feeding)

@@ -6,7 +6,7 @@ from typing import Any
 from demitasse import ops
 from demitasse.compiler.compiled import Compiled
 from demitasse.core.errors import DTypeError
-from demitasse.core.variable import transaction
+from demitasse.core.variable import Variable, transaction
 from demitasse.paddle.v2 import graph
 from demitasse.paddle.v2.evaluation import Run
 from demitasse.paddle.v2.feeding import Feeder, Feeding
@@ -23,6 +23,10 @@ class Machine:
         self.topology, self.specs = topology, topology._parameter_specs()
         self.variables = {name: parameters._variable(spec) for name, spec in self.specs.items()}
         self._data, self._stream = topology.data_layers(), ops.RandomStream(seed)
+
+    def detach(self) -> None:
+        """Go on with copies, which later changes to the parameters do not reach."""
+        self.variables = {name: Variable(w.numpy(), trainable=False) for name, w in self.variables.items()}
 
     def feeder(self, feeding: Feeding) -> Feeder:
         return Feeder(self._data, feeding)

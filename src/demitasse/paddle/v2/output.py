@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from demitasse.core.spec import Array
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Offsets, Ragged
 
@@ -33,8 +34,14 @@ class Output(NamedTuple):
         return self.ids
 
     @property
+    def starts(self) -> Array:
+        """Where each sample's rows start, and where the last one's end."""
+        return self.offsets[0] if len(self.offsets) == 1 else self.offsets[1][self.offsets[0]]
+
+    @property
     def sequences(self) -> Ragged:
-        return Ragged(self.matrix, self.offsets)
+        """One for each sample: as in PaddlePaddle, what walks along them goes on across inner sequences."""
+        return Ragged(self.matrix, [self.starts])
 
     @property
     def rows(self) -> int:

@@ -103,10 +103,7 @@ def offsets(output: Output) -> Array:
     """Where each sample's rows start."""
     if not output.offsets:
         raise ShapeError("got a layer that is no sequence, but needs sequences")
-    starts = output.offsets[0]
-    for level in output.offsets[1:]:
-        starts = level[starts]
-    return starts
+    return output.starts
 
 
 def sequences(rows: Array, output: Output) -> list[Array]:

@@ -96,6 +96,7 @@ class SGD:
         if not (event_handler is None or callable(event_handler)):
             raise DTypeError(f"got event_handler={event_handler!r}, but needs a function of one event")
         notify, feed = event_handler or (lambda event: None), self._machine.feeder(feeding)
+        reader()  # PaddlePaddle's check, which a reader that counts its calls relies on
         self._updater.begin_training()
         for pass_id in range(whole_number(num_passes, "num_passes")):
             notify(event.BeginPass(pass_id))

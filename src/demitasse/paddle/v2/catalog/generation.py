@@ -8,6 +8,7 @@ from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops import beam_search as engine
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items
+from demitasse.paddle.unsupported import NotSupportedError
 from demitasse.paddle.v2 import graph
 from demitasse.paddle.v2.attr import Param
 from demitasse.paddle.v2.catalog.combining import embedding
@@ -64,6 +65,8 @@ def beam_search(
 
     body = StepGraph(layer.name, call, {}, fixed)
     with layer:
+        if len(body.outputs) > 1:
+            raise NotSupportedError("a step that returns more than the next word's probabilities is not supported")
         probabilities = require_size(require_layer(body.outputs[0]), words, " of the GeneratedInput")
     node = body.loop("beam_search", [probabilities], [x.input for x in static], options=options, holds="ids")
     return graph.add_layer(node)

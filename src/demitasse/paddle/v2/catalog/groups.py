@@ -92,6 +92,7 @@ def recurrent_group(
     arguments = sorted([*stepwise, *fixed], key=lambda node: node.number)
     declared, options = [*stepwise.values(), *fixed.values()], {"reverse": bool(reverse), "stepped": len(stepwise)}
     body = StepGraph(layer.name, lambda: step(*arguments), stepwise, fixed)
+    graph.add_group(layer.name)
 
     later = body.after_the_loop()
     needed = dict.fromkeys([*body.wanted, *(x for node in later for x in node.inputs)])

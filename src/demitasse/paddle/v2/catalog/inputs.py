@@ -1,6 +1,6 @@
 """The data layer."""
 
-from demitasse.core.errors import DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.v2.attr import Extra
 from demitasse.paddle.v2.catalog.draft import Draft
@@ -15,6 +15,8 @@ def data(
     with Draft(name, "data") as layer:
         if not isinstance(type, InputType):
             raise DTypeError(f"got type={type!r}, but needs one such as paddle.data_type.dense_vector(784)")
+        if layer.group:
+            raise ArgumentError("a data layer belongs outside the step function; pass it in as an input")
         frame = {}
         if height is not None or width is not None:
             height, width = whole_number(height, "height", 1), whole_number(width, "width", 1)

@@ -124,7 +124,7 @@ def simple_gru(
     group = f"{name}_recurrent_group"
     if gru_layer_attr is None:  # the same numbers and names from one kernel
         layer = Draft(name, "simple_gru")
-        layer.group = group
+        layer.group = graph.full_name(group)
         return whole_gru(layer, gates, size, reverse, act, gate_act, gru_bias_attr, gru_param_attr, None)
 
     def step(x: Node) -> Node:  # here, dropout and clipping reach the state too

@@ -38,9 +38,9 @@ def _level(given: str, sequences: Node) -> int:
     return int(given == "seq")
 
 
-def _spans(offsets: Offsets, level: int) -> Offsets:
+def _spans(x: Output, level: int) -> Offsets:
     """One level of offsets: of the rows that belong to each row at `level`."""
-    return (offsets[1][offsets[0]],) if len(offsets) - level == 2 else offsets[-1:]
+    return x.offsets[-1:] if level else (x.starts,)
 
 
 def _pooling(layer: Draft, input: Node, how: str, level: str, stride: int, bias: Bias, extra: Extra | None) -> Node:
@@ -54,7 +54,7 @@ def _pooling(layer: Draft, input: Node, how: str, level: str, stride: int, bias:
 
 @computes("seq_pool")
 def _pool(run: Run, node: Node, x: Output, how: str, bias: Tensor | None = None) -> Output:
-    y = sequence_pool(Ragged(x.matrix, _spans(x.offsets, node.level)), how)
+    y = sequence_pool(Ragged(x.matrix, _spans(x, node.level)), how)
     return Output(y if bias is None else y + bias, offsets=x.offsets[: node.level])
 
 
@@ -114,7 +114,7 @@ def expand(
 
 @computes("expand")
 def _expand(run: Run, node: Node, x: Output, like: Output, level: int, bias: Tensor | None = None) -> Output:
-    (spans,) = _spans(like.offsets, level)
+    (spans,) = _spans(like, level)
     if x.rows != len(spans) - 1:
         raise located(ShapeError(f"got {x.rows} rows to expand, but {len(spans) - 1} sequences"), "expand")
     y = sequence_expand(x.matrix, Ragged(ops.zeros((like.rows, 0)), [spans])).rows

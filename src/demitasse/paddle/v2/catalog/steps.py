@@ -4,6 +4,7 @@ Only what carries state has to run a step at a time. Layers that work row by row
 it, where they run once on all the steps.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,7 +44,9 @@ def _can_move(node: Node) -> bool:
 
 
 def _over(node: Node, inputs: dict[Node, Node], deeper: int = 0) -> Node:
-    return replace(node, inputs=tuple(inputs[x] for x in node.inputs), level=node.level + deeper)
+    moved = copy.copy(node)  # `replace` would call the constructor, and a `with mixed()` layer has its own
+    moved.inputs, moved.level = tuple(inputs[x] for x in node.inputs), node.level + deeper
+    return moved
 
 
 class StepGraph:
@@ -108,6 +111,9 @@ class StepGraph:
         nodes = graph.in_order(results, self.stays)
         stepwise, fixed = ([x for x in nodes if x in moved] for moved in (self.stepwise, self.fixed))
         given = [*stepwise, *fixed, *self.sources]
+        if sparse := [node.name for node in given if node.holds == "sparse"]:
+            problem = f"uses the sparse {sparse[0]} at each step, but needs it to go through fc or a projection first"
+            raise located(DTypeError(problem), "", self.name)
         inner = {node: stand_in(node, node.level) for node in given}
         for node in nodes:
             if node not in inner:
