@@ -67,6 +67,11 @@ def test_names_in_nested_groups_end_in_both():
     assert created(out).names() == ["_f@in@out.w0", "_u_transform@out.w0", "_u@u_recurrent_group@out.w0"]
 
 
+def test_what_is_no_layer_reaches_the_step_as_it_is():
+    out = layer.recurrent_group(lambda slope, x: layer.slope_intercept(x, slope=slope), [3, dense("in", 2, 1)])
+    close(run(out, SEQUENCES), 3 * np.concatenate(SEQUENCES))
+
+
 def test_a_groups_name_is_used_once():
     source = dense("in", 2, 1)
     layer.recurrent_group(lambda x: layer.fc(x, 2, name="f"), source, name="g")
@@ -163,10 +168,10 @@ def test_simple_gru_is_the_same_a_step_at_a_time():
 
 
 def search(**options):
-    def step(word, context):
-        return layer.fc([word, context], 3, act.Softmax(), param_attr=[Param("word"), Param("c")], bias_attr=False)
+    def step(size, word, context):
+        return layer.fc([word, context], size, act.Softmax(), param_attr=[Param("word"), Param("c")], bias_attr=False)
 
-    inputs = [layer.GeneratedInput(3, "table", 2), layer.StaticInput(dense("context", 2))]
+    inputs = [3, layer.GeneratedInput(3, "table", 2), layer.StaticInput(dense("context", 2))]
     return layer.beam_search(step, inputs, bos_id=0, eos_id=1, max_length=3, **options)
 
 

@@ -231,6 +231,14 @@ def test_a_bidirectional_lstm():
         networks.bidirectional_lstm(source, 3, fwd_colour=1)
 
 
+def test_a_later_use_of_a_parameter_warns_of_the_settings_that_it_loses():
+    source = dense("x", 2)
+    for attr in Param("w", l2_rate=1, initial_std=1), Param("w"), Param("w", l2_rate=1):
+        layer.fc(source, 2, param_attr=attr)
+    with pytest.warns(DemitasseWarning, match="first use of w counts, .* not a later l2_rate, is_static, initial_std$"):
+        layer.fc(source, 2, param_attr=Param("w", is_static=True, l2_rate=2, initial_std=2))
+
+
 def test_a_drop_rate_without_batch_norm_warns():
     with pytest.warns(DemitasseWarning, match="ignores conv_batchnorm_drop_rate"):
         networks.img_conv_group(dense("x", 16), [2], 2, 1, conv_batchnorm_drop_rate=0.5)

@@ -14,6 +14,8 @@ from demitasse.paddle.v2.parameter_spec import ParameterSpec
 __all__ = ["Extra", "ExtraAttr", "ExtraLayerAttribute", "Param", "ParamAttr", "ParameterAttribute"]
 __getattr__ = refusing(__name__, __all__)
 
+_ARGUMENTS = {"decay_rate": "l2_rate", "decay_rate_l1": "l1_rate"}
+
 
 class ParameterAttribute:
     """A parameter's name, initial values and own training settings. Two uses of one name share the parameter.
@@ -71,6 +73,14 @@ class ParameterAttribute:
         initial = self._initial or (smart if std is None else {"initial_std": std})
         settings = {**initial, **self._settings}
         return ParameterSpec(self._name or default_name, size, dims, tensor_shape=tensor_shape, **settings)
+
+    def _overruled_by(self, spec: ParameterSpec) -> list[str]:
+        """The settings given here that differ in a parameter which an earlier use has defined."""
+        unset = ParameterSpec(spec.name, spec.size)
+        given = {key: value for key, value in self._settings.items() if value != getattr(unset, key)} | self._initial
+        differ = [key for key, value in given.items() if value != getattr(spec, key)]
+        moot = {"given_as_zero", "initial_strategy", *["initializer"] * bool(spec.initializer)}
+        return [_ARGUMENTS.get(key, key) for key in differ if key not in moot]
 
 
 def _distribution(mean: float | None, std: float | None, low: float | None, high: float | None) -> dict[str, Any]:

@@ -116,7 +116,7 @@ class _Unfinished(Node):
         self._projections: list[Projection] = []
         self._finish = finish
 
-    def __iadd__(self, projection: Projection) -> "_Unfinished":
+    def __iadd__(self, projection: Any = None, /) -> "_Unfinished":
         if self.kind != "unfinished":
             raise ArgumentError(f"layer {self.name}: got a projection after the end of its `with` block")
         self._projections.append(projection)

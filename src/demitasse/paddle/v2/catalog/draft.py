@@ -1,11 +1,12 @@
 """What every layer function does: name the layer, check its arguments, make its parameters and register it."""
 
+import warnings
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any
 
 from demitasse.core.context import located
-from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.spec import Shape
 from demitasse.paddle.v2 import activation, graph
 from demitasse.paddle.v2.attr import Extra, Param
@@ -70,7 +71,12 @@ class Draft:
         if not (attr is None or isinstance(attr, Param)):
             raise DTypeError(f"got the parameter attribute {attr!r}, but needs a paddle.attr.Param")
         name = f"_{self.name}{'@' * bool(self.group)}{self.group}.{suffix}"
-        return graph.add_parameter((attr or Param())._spec(name, dims, shape or dims, std))
+        attr = attr or Param()
+        spec = graph.add_parameter(attr._spec(name, dims, shape or dims, std))
+        if lost := attr._overruled_by(spec):
+            message = f"the first use of {spec.name} counts, as in PaddlePaddle, and not a later {', '.join(lost)}"
+            warnings.warn(message, DemitasseWarning, stacklevel=1)
+        return spec
 
     def bias(self, attr: Bias, size: int, *, default: bool, dims: Shape | None = None) -> dict[str, ParameterSpec]:
         if not (default if attr is None else attr):

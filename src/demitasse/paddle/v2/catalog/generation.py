@@ -29,7 +29,7 @@ class GeneratedInput:
 
 def beam_search(
     step: Callable[..., Any],
-    input: Sequence[StaticInput | GeneratedInput],
+    input: Sequence[Any],
     bos_id: int,
     eos_id: int,
     beam_size: int,
@@ -40,28 +40,29 @@ def beam_search(
     """The likeliest sentences, where `step` gives the probabilities of the next word.
 
     The field `prob` has each sample's scores, best first. The field `id` has for each result its length, its words and
-    -1; with one result for each sample, only the words.
+    -1; with one result for each sample, only the words. Other inputs than a `GeneratedInput` and `StaticInput`s, such
+    as sizes, reach `step` as they are.
     """
     with Draft(name, "beam_search") as layer:
         given = as_list(input)
         generated = [x for x in given if isinstance(x, GeneratedInput)]
         static = [x for x in given if isinstance(x, StaticInput)]
-        if len(generated) != 1 or not static or len(static) != len(given) - 1:
-            raise ArgumentError("needs as its inputs one GeneratedInput and at least one StaticInput, and nothing else")
+        if len(generated) != 1 or not static or any(isinstance(x, Node) for x in given):
+            raise ArgumentError("needs as its inputs one GeneratedInput, at least one StaticInput, and no bare layer")
         words, width = whole_number(generated[0].size, "size", 1), whole_number(beam_size, "beam_size", 1)
         results = width if num_results_per_sample is None else whole_number(num_results_per_sample, "num_results", 1)
         options = {"start": whole_number(bos_id, "bos_id"), "end": whole_number(eos_id, "eos_id"), "width": width}
         options |= {"max_length": whole_number(max_length, "max_length", 1), "results": min(results, width)}
         if max(bos_id, eos_id) >= words:
             raise RangeError(f"got bos_id={bos_id} and eos_id={eos_id}, but needs words from 0 to {words - 1}")
-    arguments = [stand_in(x.input, x.input.level) for x in static]
-    fixed = {argument: x.input for argument, x in zip(arguments, static, strict=True)}
+    arguments = [stand_in(x.input, x.input.level) if isinstance(x, StaticInput) else x for x in given]
+    fixed = {argument: x.input for argument, x in zip(arguments, given, strict=True) if isinstance(x, StaticInput)}
 
     def call() -> Any:
         table = Param(generated[0].embedding_name)
         previous = Node("previous_word", "__beam_search_predict__", words, holds="ids")
-        arguments.insert(given.index(generated[0]), embedding(previous, generated[0].embedding_size, param_attr=table))
-        return step(*arguments)
+        word = embedding(previous, generated[0].embedding_size, param_attr=table)
+        return step(*(word if x is generated[0] else x for x in arguments))
 
     body = StepGraph(layer.name, call, {}, fixed)
     with layer:

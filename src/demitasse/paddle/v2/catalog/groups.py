@@ -70,26 +70,31 @@ def memory(
 
 def recurrent_group(
     step: Callable[..., Any],
-    input: Node | StaticInput | Sequence[Node | StaticInput],
+    input: Node | StaticInput | Sequence[Any],
     reverse: bool = False,
     name: str | None = None,
     targetInlink: Node | None = None,
 ) -> Any:
     """Run the layers that `step` makes at each step of the input sequences, and return its results as sequences.
 
-    `step` is called once, with an argument for each input. `targetInlink` has no effect.
+    `step` is called once, with an argument for each input; what is no layer reaches it as it is. `targetInlink` has no
+    effect.
     """
     stepwise: dict[Node, Node] = {}
     fixed: dict[Node, Node] = {}
+    arguments = []
     with Draft(name, "recurrent_group") as layer:
         for x in as_list(input):
+            argument = x
             if isinstance(x, StaticInput):
-                fixed[stand_in(x.input, x.input.level)] = x.input
-            else:
-                stepwise[stand_in(require_layer(x, "dense", "ids", "sparse", sequence=True), x.level - 1)] = x
+                argument = stand_in(x.input, x.input.level)
+                fixed[argument] = x.input
+            elif isinstance(x, Node):
+                argument = stand_in(require_layer(x, "dense", "ids", "sparse", sequence=True), x.level - 1)
+                stepwise[argument] = x
+            arguments.append(argument)
         if not stepwise:
             raise ArgumentError("needs a sequence among its inputs; to generate one, use layer.beam_search")
-    arguments = sorted([*stepwise, *fixed], key=lambda node: node.number)
     declared, options = [*stepwise.values(), *fixed.values()], {"reverse": bool(reverse), "stepped": len(stepwise)}
     body = StepGraph(layer.name, lambda: step(*arguments), stepwise, fixed)
     graph.add_group(layer.name)
