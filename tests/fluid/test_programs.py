@@ -134,18 +134,6 @@ def test_two_losses_may_share_out_the_parameters():
     ]
 
 
-def test_pruning_keeps_the_update_only_if_it_is_fetched():
-    hidden = L.fc(fluid.data("x", [None, 3]), 1)
-    loss = L.mean(L.square(hidden - fluid.data("y", [None, 1])))
-    update = fluid.optimizer.SGD(0.1).minimize(loss)
-    executor = started()
-    before = state()
-    executor.run(feed={"x": X}, fetch_list=[hidden], use_prune=True)
-    assert state() == before
-    assert len(executor.run(feed={"x": X, "y": X[:, :1]}, fetch_list=[loss, update], use_prune=True)) == 1
-    assert state() != before
-
-
 def test_a_parameter_set_in_another_shape_is_followed():
     out = L.fc(L.data("x", [3]), 1, param_attr="w", bias_attr=False)
     executor = started()

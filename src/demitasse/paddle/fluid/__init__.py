@@ -1,5 +1,7 @@
 """PaddlePaddle's Fluid API, as of release 1.8."""
 
+import sys
+
 from demitasse.paddle.fluid import (
     backward,
     clip,
@@ -17,6 +19,7 @@ from demitasse.paddle.fluid import (
     io,
     layer_helper,
     layers,
+    lod_tensor,
     metrics,
     nets,
     optimizer,
@@ -24,6 +27,7 @@ from demitasse.paddle.fluid import (
     profiler,
     reader,
     regularizer,
+    transpiler,
     unique_name,
     wrapped_decorator,
 )
@@ -33,6 +37,18 @@ from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, Exec
 from demitasse.paddle.fluid.core import CPUPlace, CUDAPlace, LoDTensor, Scope
 from demitasse.paddle.fluid.data_feeder import DataFeeder
 from demitasse.paddle.fluid.dygraph import Layer, disable_dygraph, enable_dygraph, load_dygraph, save_dygraph
+from demitasse.paddle.fluid.dygraph.nn import (
+    BatchNorm,
+    Conv2D,
+    Conv2DTranspose,
+    Conv3D,
+    Dropout,
+    Embedding,
+    GRUUnit,
+    LayerNorm,
+    Linear,
+    Pool2D,
+)
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor, global_scope, scope_guard
 from demitasse.paddle.fluid.framework import (
     Program,
@@ -48,25 +64,36 @@ from demitasse.paddle.fluid.framework import (
 )
 from demitasse.paddle.fluid.input import embedding, one_hot
 from demitasse.paddle.fluid.io import load, load_program_state, save, set_program_state
+from demitasse.paddle.fluid.lod_tensor import create_lod_tensor, create_random_int_lodtensor
 from demitasse.paddle.fluid.param_attr import ParamAttr
 from demitasse.paddle.fluid.releases import memory_optimize, require_version
-from demitasse.paddle.fluid.running.lod_tensor import create_lod_tensor, create_random_int_lodtensor
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
+    "BatchNorm",
     "BuildStrategy",
     "CPUPlace",
     "CUDAPlace",
     "CompiledProgram",
+    "Conv2D",
+    "Conv2DTranspose",
+    "Conv3D",
     "DataFeeder",
+    "Dropout",
+    "Embedding",
     "ExecutionStrategy",
     "Executor",
+    "GRUUnit",
     "Layer",
+    "LayerNorm",
+    "Linear",
     "LoDTensor",
     "ParallelExecutor",
     "ParamAttr",
+    "Pool2D",
     "Program",
     "Scope",
+    "Tensor",
     "Variable",
     "backward",
     "clip",
@@ -101,12 +128,14 @@ __all__ = [
     "load",
     "load_dygraph",
     "load_program_state",
+    "lod_tensor",
     "memory_optimize",
     "metrics",
     "name_scope",
     "nets",
     "one_hot",
     "optimizer",
+    "parallel_executor",
     "param_attr",
     "profiler",
     "program_guard",
@@ -117,7 +146,13 @@ __all__ = [
     "save_dygraph",
     "scope_guard",
     "set_program_state",
+    "transpiler",
     "unique_name",
     "wrapped_decorator",
 ]
 __getattr__ = refusing(__name__, __all__)
+
+Tensor = LoDTensor
+parallel_executor = executor
+# `data` was a module too. An import that has to look for it would put the module in the function's place.
+sys.modules["paddle.fluid.data"] = sys.modules[__name__]

@@ -1,12 +1,14 @@
 """Gradients in a program. One operator stands for the whole backward pass, and defines the names NAME@GRAD."""
 
+import functools
+import itertools
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
-from demitasse.core.rows import numbers_of
+from demitasse.core.rows import add_gradients, numbers_of
 from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
@@ -128,10 +130,11 @@ def _differentiate(
     ]
     found = {x.name: _gradient_variable(x) for x in sources}
     used = set().union(*(op._reads() for op in _earlier(block)))
+    updated = set().union(*(op._writes() - _computes(op) for op in _earlier(block)))  # no gradient passes an update
     inputs = {"Targets": targets, "Seeds": [seed for seed in seeds if seed is not None], "X": sources}
     attrs = {
         "seeded": [seed is not None for seed in seeds],
-        "stopped": sorted(stopped & floats & connected),
+        "stopped": sorted((stopped | updated - set(names)) & floats & connected),
         "checked": [name for name in (*names, *parameters) if checked and name in reached],
         "reached": [name for name in connected if isinstance(variables[name], Parameter)],
         "unreached": [name for name in parameters if name in used - connected - stopped],
@@ -155,6 +158,14 @@ def _tensors_in(value: Any) -> list[Tensor]:
     return [dense(value)] if isinstance(value, Tensor | Ragged) else []
 
 
+def _versions(frame: Frame, name: str, value: Any, is_updated: bool) -> list[Any]:
+    """What NAME@GRAD may be for. The loss may have read a value of the scope that the run has since replaced."""
+    if name in frame.first or name not in frame.history:
+        return [dense(value)]
+    stored, written = frame.scope._variable(name), _tensors_in(TensorArray(frame.history[name]))
+    return [*([] if stored is None else [stored]), *(written if is_updated else written[:1])]
+
+
 @interprets("backward")
 def _backward(frame: Frame, op: Operator) -> None:
     targets, given = [dense(frame.read(name)) for name in op.input("Targets")], iter(op.input("Seeds"))
@@ -171,9 +182,14 @@ def _backward(frame: Frame, op: Operator) -> None:
     pairs = [(name, gradient_name) for name, gradient_name in pairs if frame.has(name)]
     values = [frame.first[name] if name in frame.first else frame.read(name) for name, _ in pairs]
     stopped = [x for name in op.attrs["stopped"] for value in frame.history.get(name, ()) for x in _tensors_in(value)]
-    found = pull_back_rows(targets, seeds, list(map(dense, values)), stopped)
-    for (name, gradient_name), value, gradient in zip(pairs, values, found, strict=True):
-        gradient = ops.zeros(*dense(value).spec) if gradient is None else gradient
+    versions = [
+        _versions(frame, name, x, name in op.attrs["stopped"]) for (name, _), x in zip(pairs, values, strict=True)
+    ]
+    found = iter(pull_back_rows(targets, seeds, [x for each in versions for x in each], stopped))
+    for (name, gradient_name), value, each in zip(pairs, values, versions, strict=True):
+        parts = [part for part in itertools.islice(found, len(each)) if part is not None]
+        parts = parts if name in op.attrs["stopped"] else parts[:1]  # unless an update cut it, the first has the rest
+        gradient = functools.reduce(add_gradients, parts) if parts else ops.zeros(*dense(value).spec)
         if name in checked:
             ops.check_finite(numbers_of(gradient), f"the gradient of {name}")
         frame.write(gradient_name, value.with_rows(dense(gradient)) if isinstance(value, Ragged) else gradient)

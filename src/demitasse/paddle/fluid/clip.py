@@ -18,6 +18,9 @@ from demitasse.paddle.fluid.optimizing.operating import Pairs, operate, updating
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
+    "ClipByGlobalNorm",
+    "ClipByNorm",
+    "ClipByValue",
     "GradientClipBase",
     "GradientClipByGlobalNorm",
     "GradientClipByNorm",
@@ -139,3 +142,8 @@ def clipped_as_set(pairs: Pairs) -> list[tuple[Var, Var]]:
     for clip, places in groups.values():
         pairs = _with_clipped(pairs, clip, places)
     return list(pairs)
+
+
+ClipByGlobalNorm = GradientClipByGlobalNorm
+ClipByNorm = GradientClipByNorm
+ClipByValue = GradientClipByValue

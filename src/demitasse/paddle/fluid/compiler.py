@@ -1,12 +1,15 @@
 """Fluid's ways to ask for a faster program. Every program is compiled anyway, so they only carry it."""
 
 import enum
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from demitasse.core.errors import DTypeError
-from demitasse.paddle.fluid.graph.operators import as_list
+from demitasse.core.errors import DemitasseWarning, DTypeError
+from demitasse.paddle.fluid.graph.blame import user_line
+from demitasse.paddle.fluid.graph.members import Refusing
+from demitasse.paddle.fluid.graph.operators import as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.places import Place, cpu_places
 from demitasse.paddle.unsupported import NotSupportedError, refusing
@@ -61,7 +64,7 @@ class BuildStrategy:
     trainers_endpoints: list[str] = field(default_factory=list)
 
 
-class CompiledProgram:
+class CompiledProgram(Refusing):
     """A program, for `Executor.run`."""
 
     def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
@@ -81,6 +84,13 @@ class CompiledProgram:
         """The places' feeds are joined into one batch, which all cores share."""
         _require_plain(build_strategy)
         self._places = len(as_list(places) or cpu_places())
+        loss = None if loss_name is None else self._program.global_block().var(name_of(loss_name))
+        if self._places > 1 and loss is not None and loss.op and loss.op.type == "reduce_sum":
+            message = (
+                f"the loss {loss.name} is a sum, which PaddlePaddle would average over the {self._places} places. "
+            )
+            message += f"Here they make one batch, so its gradient is {self._places} times as large; scale it to match"
+            warnings.warn_explicit(message, DemitasseWarning, *user_line())
         return self
 
 

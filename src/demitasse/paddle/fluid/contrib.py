@@ -1,6 +1,7 @@
 """The few of Fluid's contributed tools that programs commonly call."""
 
 import math
+import sys
 
 from demitasse.core.errors import DTypeError
 from demitasse.ops.rules import whole_number
@@ -10,6 +11,8 @@ from demitasse.paddle.unsupported import refusing
 
 __all__ = ["memory_usage"]
 __getattr__ = refusing(__name__, __all__)
+
+memory_usage_calc = sys.modules[__name__]  # the module that held it in 1.8
 
 
 def memory_usage(program: Program, batch_size: int) -> tuple[float, float, str]:

@@ -1,6 +1,7 @@
 """What was PaddlePaddle's C++ module."""
 
 from demitasse.core.errors import DemitasseError
+from demitasse.paddle.fluid.dygraph.backward_strategy import BackwardStrategy
 from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph import dtypes
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
@@ -10,6 +11,7 @@ from demitasse.paddle.fluid.running.scope import Scope
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
+    "BackwardStrategy",
     "CPUPlace",
     "CUDAPlace",
     "EOFException",

@@ -7,12 +7,13 @@ from demitasse.core.errors import DTypeError
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.graph.defaults import default_main_program
 from demitasse.paddle.fluid.graph.lowering import TensorArray, dense
+from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.feeds import Feed, fed_values
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
 from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, require_place
-from demitasse.paddle.fluid.running.run import Run
+from demitasse.paddle.fluid.running.run import Run, warn_of_unreached
 from demitasse.paddle.fluid.running.scope import Scope, global_scope, scope_guard
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 
@@ -22,7 +23,7 @@ __getattr__ = refusing(__name__, __all__)
 _MOST_RUNS = 16  # of one program
 
 
-class Executor:
+class Executor(Refusing):
     """Runs programs on a device."""
 
     def __init__(self, place: Place | None = None) -> None:
@@ -42,10 +43,11 @@ class Executor:
         return_merged: bool = True,
         use_prune: bool = False,
     ) -> list[Any]:
-        """Run the whole program, or with `use_prune` what the fetches need, and return the fetched values.
+        """Run the whole program, or with `use_prune` what the fetches and updates need, and return the fetched values.
 
-        A fetch is a variable or its name. Without `return_numpy` the values are LoDTensors. If the run raises,
-        nothing in the scope has changed.
+        A fetch is a variable or its name. What `minimize` returned may stand among them: that prunes too, and leaves
+        out all other updates. Without `return_numpy` the values are LoDTensors. If the run raises, nothing in the
+        scope has changed.
         """
         program = default_main_program() if program is None else program
         program, places = (program._program, program._places) if isinstance(program, CompiledProgram) else (program, 1)
@@ -56,10 +58,11 @@ class Executor:
         for reader in program._readers:
             if unfed := [name for name in reader.names if name not in values and program.global_block().has_var(name)]:
                 values |= fed_values(program, [{name: x[name] for name in unfed} for x in reader._next_feed(places)])
-        if use_prune and (fetches or operators):
+        if use_prune or operators:
             key = "pruned", fetches, operators, tuple(values)
             if key not in program._runs:
-                program._runs[key] = program._pruned(fetches, values, operators)
+                warn_of_unreached(program)
+                program._runs[key] = program._pruned(fetches, values, operators or program._updates())
             program = program._runs[key]
         results = [_fetched(x, return_numpy) for x in prepared(program, scope or global_scope(), fetches)(values)]
         return results if return_merged else [[result] for result in results]
@@ -69,11 +72,12 @@ class Executor:
 
 
 def prepared(program: Program, scope: Scope, fetches: tuple[str, ...]) -> Run:
-    """The program's Run. A kept one is dropped if the scope has other Variables by now."""
+    """The program's Run. A kept one is dropped if the scope has other Variables or LoDs by now."""
     runs = program._runs.setdefault("runs", {})
     layout, variables, run = runs.pop((scope, fetches), (None, None, None))
     if layout != Scope._layout:
-        now = [id(scope._variable(variable.name)) for variable in program.list_vars()]
+        names = [*fetches, *(variable.name for variable in program.list_vars())]
+        now = [held and (id(held._data), held.lod()) for held in map(scope.find_var, names)]
         if variables != now:  # the old plan holds the old Variables, so their ids cannot come again
             variables, run = now, Run(program, scope, fetches)
     if run.is_reusable:
@@ -85,7 +89,7 @@ def prepared(program: Program, scope: Scope, fetches: tuple[str, ...]) -> Run:
 
 
 def _fetches(fetch_list: Any) -> tuple[tuple[str, ...], tuple[Operator, ...]]:
-    """What `minimize` returned may stand among them, to keep its updates from being pruned."""
+    """The names to fetch, and the operators that `minimize` returned."""
     items: list[Any] = []
     for item in as_list(fetch_list):
         is_update = isinstance(item, tuple) and item and isinstance(item[0], list)
@@ -100,7 +104,7 @@ def _fetched(value: Any, as_array: bool) -> Any:
     return dense(value, "fetch").numpy() if as_array else LoDTensor._of(value)
 
 
-class ParallelExecutor:
+class ParallelExecutor(Refusing):
     """An Executor with its program. The places' feeds are joined into one batch, which all cores share."""
 
     def __init__(
@@ -118,10 +122,10 @@ class ParallelExecutor:
         if num_trainers > 1:
             raise NotSupportedError("several trainers are not supported")
         self._executor = Executor(CUDAPlace(0) if use_cuda else CPUPlace())
-        self._program = CompiledProgram(main_program or default_main_program(), build_strategy)
         self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
         self.device_count = 1 if use_cuda else len(cpu_places())
-        self._program._places = self.device_count
+        self._program = CompiledProgram(main_program or default_main_program(), build_strategy)
+        self._program.with_data_parallel(loss_name, places=cpu_places(self.device_count))
 
     def run(
         self, fetch_list: Sequence[Any], feed: Feed = None, feed_dict: Feed = None, return_numpy: bool = True

@@ -17,6 +17,7 @@ from demitasse.paddle.fluid.files.variable_files import (
     save_persistables,
     save_vars,
 )
+from demitasse.paddle.fluid.graph.variables import Parameter
 from demitasse.paddle.fluid.reader import DataLoader, PyReader, default_collate_fn
 from demitasse.paddle.reader import (
     ComposeNotAligned,
@@ -38,6 +39,7 @@ __all__ = [
     "ComposeNotAligned",
     "DataLoader",
     "Dataset",
+    "Parameter",
     "PyReader",
     "batch",
     "buffered",

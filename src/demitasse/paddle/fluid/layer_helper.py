@@ -10,6 +10,7 @@ from demitasse.paddle.fluid.graph.blame import blamed, label, user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import lowering_of
+from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import checked_shape
@@ -23,7 +24,7 @@ __getattr__ = refusing(__name__, __all__)
 Var = Any  # a program's variable, or dygraph's
 
 
-class LayerHelper:
+class LayerHelper(Refusing):
     """Names a layer TYPE_N, unless it is given a `name`, and makes its parameters, outputs and operators.
 
     Its other keyword arguments are the layer's: it uses `param_attr`, `bias_attr` and `act`.
@@ -167,10 +168,7 @@ class LayerHelper:
                 parameter = mode.tracer.create_parameter(**settings)
                 self.set_variable_initializer(parameter, initializer)
                 return parameter
-            startup = mode.startup.global_block()
-            is_new, first = not startup.has_var(name), startup.create_parameter(**settings)
-            if is_new:
-                initializer(first, startup)
+            mode.startup.global_block().create_parameter(initializer=initializer, **settings)
             return mode.main.global_block().create_parameter(**settings)
 
     def get_parameter(self, name: str) -> Var:

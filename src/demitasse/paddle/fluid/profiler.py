@@ -15,7 +15,12 @@ __all__ = ["cuda_profiler", "profiler", "reset_profiler", "start_profiler", "sto
 __getattr__ = refusing(__name__, __all__)
 
 _COLUMNS: dict[str, Callable[[list[float]], float]] = {"total": sum, "min": min, "max": max, "ave": statistics.fmean}
-_ORDERS = {None: lambda times: 0, "default": lambda times: 0, "calls": len, **_COLUMNS}
+_ORDERS: dict[str | None, Callable[[list[float]], float]] = {
+    None: lambda times: 0,
+    "default": lambda times: 0,
+    "calls": len,
+}
+_ORDERS.update(_COLUMNS.items())
 
 
 def start_profiler(state: str, tracer_option: str = "Default") -> None:

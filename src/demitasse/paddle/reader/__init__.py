@@ -34,3 +34,5 @@ __all__ = [
     "xmap_readers",
 ]
 __getattr__ = refusing(__name__, __all__)
+
+vars(decorator).update(multiprocess_reader=multiprocess_reader)  # where Paddle had it

@@ -65,8 +65,6 @@ def amount(attribute: int, x: Tensor | None) -> int:
 def _integers(x: Tensor) -> list[int]:
     if x.dtype.kind != "i":
         raise DTypeError(f"got a size, offset or axis of type {x.dtype}, but needs int32; convert with layers.cast")
-    if x.size is UNKNOWN:
-        raise ShapeError(f"got sizes or offsets in a tensor of shape {x.shape}, but needs to know how many they are")
     return numbers(x)
 
 

@@ -1,7 +1,7 @@
 """A block declares variables, and checks each operator that is added to it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from demitasse.core.errors import ArgumentError, DTypeError
@@ -9,6 +9,7 @@ from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.graph.blame import blamed, label, user_line
 from demitasse.paddle.fluid.graph.describing import describe
 from demitasse.paddle.fluid.graph.lowering import Described, lowering_of
+from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
 from demitasse.paddle.fluid.graph.variables import Parameter, Variable
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from demitasse.paddle.fluid.graph.program import Program
 
 
-class Block:
+class Block(Refusing):
     """Variables, and the operators that run in order on them. An inner block also sees its parent's variables."""
 
     def __init__(self, program: "Program", idx: int, parent_idx: int = -1) -> None:
@@ -44,13 +45,27 @@ class Block:
     def all_parameters(self) -> list[Parameter]:
         return [variable for variable in self.vars.values() if isinstance(variable, Parameter)]
 
-    def create_var(self, name: str | None = None, **description: Any) -> Variable:
-        """A name that is declared again is the same variable."""
-        return self._declare(Variable(self, name or unique_name.generate("_generated_var"), **description))
+    def iter_parameters(self) -> Iterator[Parameter]:
+        return iter(self.all_parameters())
 
-    def create_parameter(self, name: str, **description: Any) -> Variable:
+    def create_var(self, name: str | None = None, initializer: Any = None, **description: Any) -> Variable:
+        """A name that is declared again is the same variable. An `initializer` fills it in this block."""
+        variable = self._declare(Variable(self, name or unique_name.generate("_generated_var"), **description))
+        if initializer is not None:
+            initializer(variable, self)
+        return variable
+
+    def create_parameter(self, name: str, initializer: Any = None, **description: Any) -> Variable:
+        """A parameter that is declared again takes the later settings, but keeps its first initializer."""
         outermost = self.program.global_block()
-        return outermost._declare(Parameter(outermost, name, **description))
+        is_new, new = not outermost.has_var(name), Parameter(outermost, name, **description)
+        parameter = outermost._declare(new)
+        if not isinstance(parameter, Parameter):
+            parameter = outermost.vars[name] = new
+        vars(parameter).update(vars(new), op=parameter.op)
+        if is_new and initializer is not None:
+            initializer(parameter, outermost)
+        return parameter
 
     def _clone_variable(self, var: Variable, force_persistable: bool = True) -> Variable:
         """Declare another program's variable here. If it is persistable, the two share a value in the scope."""
@@ -81,6 +96,10 @@ class Block:
         op = self.append_op(*args, **kwargs)
         self.ops.insert(0, self.ops.pop())
         return op
+
+    def _remove_op(self, index: int) -> None:
+        del self.ops[index]
+        self.program._changed()
 
     def _described(
         self, type: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]

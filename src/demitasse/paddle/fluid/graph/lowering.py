@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from demitasse.core.context import context
-from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.rows import RowGradient, whole
 from demitasse.core.spec import UNKNOWN
 from demitasse.core.tensor import Tensor
@@ -211,6 +211,8 @@ def force(value: Any) -> Any:
 def numbers(x: Tensor) -> list[Any]:
     """The values of a small tensor, such as a shape; each is UNKNOWN while a program is built."""
     if context.trace and not context.trace.runnable:
+        if x.size is UNKNOWN:
+            raise ShapeError(f"got numbers in a tensor of shape {x.shape}, but needs to know how many they are")
         return [UNKNOWN] * x.size
     return list(x.numpy().reshape(-1).tolist())
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.paddle.fluid.graph.blame import label
 from demitasse.paddle.fluid.graph.lowering import lowering_of
+from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.variables import Variable
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def name_of(variable: Any) -> str:
     return variable if isinstance(variable, str) else variable.name
 
 
-class Operator:
+class Operator(Refusing):
     """It reads and writes variables by name, each in a slot. An attribute may be a Block."""
 
     def __init__(
@@ -55,7 +56,9 @@ class Operator:
 
     @property
     def _runs_in_tests(self) -> bool:
-        """A net may use a schedule's value, but testing it must not count as a step."""
+        """A net may use a schedule's value or `fluid.gradients`, but testing it must not count as a step."""
+        if self.type == "backward":
+            return not self.attrs["checked"]
         return self._role is Role.FORWARD or (self._role is Role.SCHEDULE and self.type != "increment")
 
     def input(self, name: str) -> list[str]:

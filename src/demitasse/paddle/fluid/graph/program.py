@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.graph.blocks import Block, copied
-from demitasse.paddle.fluid.graph.operators import Operator, Role
+from demitasse.paddle.fluid.graph.members import Refusing
+from demitasse.paddle.fluid.graph.operators import Operator, Role, as_list, name_of
 from demitasse.paddle.fluid.graph.variables import Parameter, Variable
 
 if TYPE_CHECKING:
     from demitasse.paddle.fluid.files.program_writing import ProgramDesc
 
 
-class Program:
+class Program(Refusing):
     """What layers add to, and an Executor runs. Its parameters' values are in a scope, under their names."""
 
     def __init__(self) -> None:
@@ -23,6 +24,10 @@ class Program:
         self._readers: list[Any] = []  # started loaders, each of which feeds its `names` unless a run is given them
         self._runs: dict[Any, Any] = {}  # what executors have prepared for the program as it stands
         self._stream: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A deep copy prepares its own runs."""
+        return vars(self) | {"_runs": {}, "_stream": None}
 
     def _changed(self) -> None:
         self._runs.clear()
@@ -101,6 +106,7 @@ class Program:
         other = Program()
         other._seed, other._readers = self._seed, list(self._readers)
         other.blocks = [Block(other, block.idx, block.parent_idx) for block in self.blocks]
+        twins: dict[Operator, Operator] = {}
         for block, twin in zip(self.blocks, other.blocks, strict=True):
             twin.vars = {name: copied(variable, twin) for name, variable in block.vars.items()}
             for op in block.ops:
@@ -110,6 +116,9 @@ class Program:
                     new.attrs = {k: other.blocks[v.idx] if isinstance(v, Block) else v for k, v in op.attrs.items()}
                     if for_test and "is_test" in new.attrs:
                         new.attrs["is_test"] = True
+                    twins[op] = new
+        for variable in other.list_vars():
+            variable.op = variable.op and twins.get(variable.op)
         if for_test:
             other._forget(self._used() - other._used())
         return other
@@ -117,14 +126,23 @@ class Program:
     def _pruned(self, targets: Iterable[str], fed: Iterable[str] = (), kept: Iterable[Operator] = ()) -> "Program":
         """A copy with only what the targets and the `kept` operators need, given the variables that are `fed`."""
         needed, fed, kept, other = set(targets), set(fed), set(kept), self.clone()
-        wanted, ops = needed | fed, []
+        wanted, ops, parameters = needed | fed, [], {parameter.name for parameter in self.all_parameters()}
         for op, twin in zip(self.global_block().ops[::-1], other.global_block().ops[::-1], strict=True):
-            if op in kept or (op._writes() & needed - fed and (op._role is not Role.OPTIMIZE or kept)):
+            # Of the updates' operators, only those that prepare a kept one may stay, such as a clip's.
+            is_barred = op._role is Role.OPTIMIZE and (not kept or op._writes() & parameters)
+            if op in kept or (op._writes() & needed - fed and not is_barred):
                 needed |= op._reads()
                 ops.append(twin)
         other.global_block().ops = ops[::-1]
         other._forget({variable.name for variable in other.list_vars()} - other._used() - wanted)
         return other
+
+    def _prune(self, targets: Any) -> "Program":
+        """A copy with only what these variables need. Published programs call it."""
+        return self._pruned(map(name_of, as_list(targets)))
+
+    def _updates(self) -> list[Operator]:
+        return [op for op in self.global_block().ops if any(inner._role is Role.OPTIMIZE for inner in op._with_inner())]
 
     def _used(self) -> set[str]:
         return {name for op in self.global_block().ops for name in op._reads() | op._writes()}

@@ -8,6 +8,7 @@ from demitasse.core.spec import is_whole
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type, var_type
 from demitasse.paddle.fluid.graph.lowering import Described
+from demitasse.paddle.fluid.graph.members import Refusing
 
 if TYPE_CHECKING:
     from demitasse.paddle.fluid.graph.blocks import Block
@@ -23,7 +24,7 @@ def checked_shape(shape: Sequence[int | None]) -> tuple[int, ...]:
     return tuple(-1 if size is None else max(int(size), -1) for size in shape)
 
 
-class Variable(Arithmetic):
+class Variable(Arithmetic, Refusing):
     """A name in a block. `shape` has -1 for each size that is known only when the program runs."""
 
     def __init__(

@@ -41,6 +41,7 @@ from demitasse.paddle.fluid.catalog.static_rnn import *
 from demitasse.paddle.fluid.catalog.tagging import *
 from demitasse.paddle.fluid.catalog.unrolling import *
 from demitasse.paddle.fluid.catalog.vectors import *
+from demitasse.paddle.fluid.layer_helper import LayerHelper as LayerHelper
 from demitasse.paddle.fluid.layers import utils as utils
 from demitasse.paddle.fluid.layers.learning_rate_scheduler import *
 from demitasse.paddle.unsupported import refusing

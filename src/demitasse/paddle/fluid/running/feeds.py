@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.context import locating
-from demitasse.core.errors import DemitasseWarning, DTypeError, ShapeError
-from demitasse.core.spec import Array
+from demitasse.core.errors import DemitasseWarning, DTypeError, RangeError, ShapeError
+from demitasse.core.spec import Array, DType
 from demitasse.core.tensor import as_array
 from demitasse.ops.ragged import Ragged, offsets_of
 from demitasse.paddle.fluid.graph.blame import user_line
@@ -33,7 +33,8 @@ def fed_values(program: Program, feed: Feed) -> dict[str, Array | Ragged]:
             raise DTypeError(f"the feed has the key {name!r}, but needs names: use the variable's .name")
         if block.has_var(name):
             with locating(f"the feed of {name}"):
-                values[name] = _joined([_checked(block.var(name), part[name]) for part in parts])
+                each = [_checked(block.var(name), part[name]) for part in parts]
+                values[name] = each[0] if _is_one_setting(block.var(name), each) else _joined(each)
         elif name not in program._runs.setdefault("ignored feeds", set()):
             program._runs["ignored feeds"].add(name)
             message = f"the feed has {name!r}, which is no variable of the program"
@@ -49,8 +50,10 @@ def _checked(variable: Variable, given: Any) -> Array | Ragged:
         array = np.atleast_1d(np.asarray(source, widened(declared) if declared.kind == "f" else None))
     elif variable.need_check_feed and source.dtype != declared:
         raise DTypeError(f"got {source.dtype}, but the variable is {declared}; convert with astype('{declared}')")
+    if variable.need_check_feed and array.dtype.kind == "f" and declared.kind != "f":
+        raise DTypeError(f"got floats, but the variable is {declared}")
     if array.dtype.kind == widened(declared).kind:
-        array = array.astype(widened(declared), copy=False)
+        array = _cast(array, widened(declared))
     if lod and array.shape[1:] == (1,) and len(variable.shape) == 1 and variable.need_check_feed:
         array = array[:, 0]  # `create_lod_tensor` makes a column of a list
     fits = array.ndim == len(variable.shape) and all(
@@ -59,6 +62,20 @@ def _checked(variable: Variable, given: Any) -> Array | Ragged:
     if variable.need_check_feed and not fits:
         raise ShapeError(f"got the shape {array.shape}, but the variable has {variable.shape}")
     return Ragged(array, lod) if lod else array
+
+
+def _cast(array: Array, dtype: DType) -> Array:
+    cast = array.astype(dtype, copy=False)
+    if dtype.kind == "i" and cast is not array and not np.array_equal(cast, array):
+        raise RangeError(f"got numbers from {array.min()} to {array.max()}, which the variable's {dtype} cannot hold")
+    return cast
+
+
+def _is_one_setting(variable: Variable, parts: list[Any]) -> bool:
+    """Whether all places got the same single number, such as a learning rate, which is no part of the batch."""
+    if len(parts) == 1 or variable.shape != (1,) or any(isinstance(part, Ragged) for part in parts):
+        return False
+    return all(np.array_equal(part, parts[0]) for part in parts)
 
 
 def _joined(parts: list[Any]) -> Array | Ragged:

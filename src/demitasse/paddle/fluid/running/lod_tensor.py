@@ -10,17 +10,20 @@ from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.ops.ragged import Ragged
+from demitasse.paddle.fluid.graph.dtypes import VarType, var_type
 from demitasse.paddle.fluid.graph.lowering import dense
+from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.running.places import Place, require_place
 
 Levels = Sequence[Sequence[int]]
 
 
-class LoDTensor:
+class LoDTensor(Refusing):
     """`np.array(tensor)` gives its values. Its LoD is a list of offsets for each level, the outermost first."""
 
     def __init__(self, recursive_sequence_lengths: Levels = ()) -> None:
         self._data: Array = None
+        self._lod: list[list[int]] = []
         self.set_recursive_sequence_lengths(recursive_sequence_lengths)
 
     @classmethod
@@ -53,6 +56,9 @@ class LoDTensor:
 
     def shape(self) -> list[int]:
         return [0] if self._data is None else list(self._data.shape)
+
+    def _dtype(self) -> VarType:
+        return var_type(self._array().dtype)
 
     def lod(self) -> list[list[int]]:
         return [list(level) for level in self._lod]

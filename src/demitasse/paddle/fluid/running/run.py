@@ -1,6 +1,8 @@
 """A program made ready to run in one scope, for one list of fetches."""
 
+import functools
 import warnings
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,17 +38,19 @@ class Run:
         reads = set().union(*(op._reads() for op in operators))
         self._wanted = reads | set(fetches)
         # A startup program reads nothing, and runs once.
-        self._only_fills = reads <= set().union(*(op._writes() for op in operators)) and not any(
-            variable.persistable and variable.name in reads for variable in program.list_vars()
-        )
-        if program._stream is None or (self._only_fills and program.random_seed):
+        writes = set().union(*(op._writes() for op in operators))
+        state = {variable.name for variable in program.list_vars() if variable.persistable}
+        self._only_fills = reads <= writes - state
+        if program._stream is None or (self._only_fills and writes & state and program.random_seed):
             program._stream = ops.RandomStream(program.random_seed or None)
         self._stream = program._stream
-        self._whole, self._updates = Compiled(self._run_whole, warn=False), Compiled(self._run_updates, warn=False)
+        weakly: Any = weakref.proxy(self)  # or a dropped Run would hold its scope until cycles are collected
+        self._whole = Compiled(functools.partial(Run._run_whole, weakly), warn=False)
+        self._updates = Compiled(functools.partial(Run._run_updates, weakly), warn=False)
         self._splits = bool(backward) and all(op._role is Role.OPTIMIZE for op in self._rest)
         self._rooms: dict[str, int] = {}  # for the gradients of sparse tables
         self._is_restless = False  # a trace has found that it cannot be replayed
-        _warn_of_unreached([found for op in operators for found in _passes_in(op)])
+        warn_of_unreached(program)
 
     @property
     def is_reusable(self) -> bool:
@@ -117,8 +121,9 @@ def _passes_in(op: Operator) -> list[Operator]:
     return [inner for inner in op._with_inner() if inner.type == "backward"]
 
 
-def _warn_of_unreached(backward: Sequence[Operator]) -> None:
+def warn_of_unreached(program: Program) -> None:
     """Once the program is whole: another of its losses may reach what one does not."""
+    backward = [found for op in program.global_block().ops for found in _passes_in(op)]
     reached = {name for op in backward for name in op.attrs["reached"]}
     for op in backward:
         unreached, op.attrs["unreached"] = [name for name in op.attrs["unreached"] if name not in reached], []

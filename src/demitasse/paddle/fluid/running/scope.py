@@ -9,7 +9,8 @@ from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import Tensor, as_array
 from demitasse.core.variable import Variable
 from demitasse.ops.ragged import Ragged
-from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
+from demitasse.paddle.fluid.graph.members import Refusing
+from demitasse.paddle.fluid.running.lod_tensor import Levels, LoDTensor
 
 
 class Held(LoDTensor):
@@ -30,14 +31,19 @@ class Held(LoDTensor):
             self._data = Variable(array)
             Scope._layout += 1
 
+    def set_lod(self, lod: Levels) -> None:
+        before = self._lod
+        super().set_lod(lod)
+        Scope._layout += self._lod != before
+
     def get_tensor(self) -> "Held":
         return self
 
 
-class Scope:
+class Scope(Refusing):
     """Programs that run in one scope share the parameters of the same names."""
 
-    _layout = 0  # counts the Variables made in any scope, since plans are bound to those that there were
+    _layout = 0  # counts the new Variables and LoDs of all scopes, since plans are bound to those that there were
 
     def __init__(self) -> None:
         self._held: dict[str, Held] = {}
@@ -56,6 +62,9 @@ class Scope:
         inner = Scope()
         inner._parent = self
         return inner
+
+    def drop_kids(self) -> None:
+        """An inner scope goes by itself, once nothing refers to it."""
 
     def _variable(self, name: str) -> Variable | None:
         held = self.find_var(name)
