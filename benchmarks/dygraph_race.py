@@ -2,8 +2,8 @@
 
 A step takes NumPy arrays, and is forward, loss, backward, momentum SGD with weight decay, clearing the gradients and
 reading the loss. All sides start from the same weights and get the same batches; the script stops if their losses
-differ. PyTorch runs as it comes, and channels-last with its fused update, and the faster counts. The sides take turns,
-and a ratio is the median, over the turns, of PyTorch's median step over ours. Run nothing else meanwhile.
+differ. PyTorch runs as it comes, and also channels-last with its fused update. The sides take turns, and a ratio is the
+median, over the turns, of PyTorch's median step over ours. Run nothing else meanwhile.
 """
 
 import argparse
@@ -96,16 +96,20 @@ def race(turns):
     np.testing.assert_allclose(other_losses, [our_losses] * 3, rtol=1e-3)
     rounds = (draw_batches(generator) for _ in range(turns))
     columns = list(zip(*([take_turn(side, batches)[0] for side in sides] for batches in rounds), strict=True))
-    peer_ms, cells = min(columns[2:], key=median), [f"{median(ms):.1f}" for ms in columns]
-    for our_ms in columns[:2]:
-        ratios = sorted(theirs / own for own, theirs in zip(our_ms, peer_ms, strict=True))
-        cells.append(f"{median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})")
-    return f"| {' | '.join(cells)} |"
+    ours, peers = columns[:2], columns[2:]
+    for name, peer_ms in zip(("Eager", "Eager, channels-last and fused SGD"), peers, strict=True):
+        cells = [f"{median(ms):.1f}" for ms in (peer_ms, *ours)] + [ratio(our_ms, peer_ms) for our_ms in ours]
+        yield f"| {name} | {' | '.join(cells)} |"
+
+
+def ratio(our_ms, peer_ms):
+    ratios = sorted(theirs / own for own, theirs in zip(our_ms, peer_ms, strict=True))
+    return f"{median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--turns", type=int, default=9)
+    parser.add_argument("--turns", type=int, default=15)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     dm.set_threads(args.threads)
@@ -113,10 +117,10 @@ def main():
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)  # as our kernels do
     print(f"{processor()}, {args.threads} threads, float32, PyTorch {torch.__version__}\n")
-    print("| Dygraph, ms | Compiled, ms | PyTorch, ms | Channels-last, ms | Times faster (range) | Compiled (range) |")
+    print("| PyTorch | Its step, ms | Dygraph, ms | Compiled, ms | Times faster (range) | Compiled (range) |")
     print("| --- " * 6 + "|", flush=True)
     with dygraph.guard():
-        print(race(args.turns))
+        print(*race(args.turns), sep="\n")
 
 
 if __name__ == "__main__":
