@@ -7,7 +7,22 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "src" / "demitasse"
-ORDER = ["core", "ops", "backends", "compiler", "io", "nn", "optim", "data", "train", "models", "runner", "caffe", "paddle", "cli"]
+ORDER = [
+    "core",
+    "ops",
+    "backends",
+    "compiler",
+    "io",
+    "nn",
+    "optim",
+    "data",
+    "train",
+    "models",
+    "runner",
+    "caffe",
+    "paddle",
+    "cli",
+]
 
 
 def imported_folders(path):

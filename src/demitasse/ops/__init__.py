@@ -44,8 +44,8 @@ from demitasse.ops.elementwise import (
     tanh,
     where,
 )
-from demitasse.ops.gru import gru, gru_cell
 from demitasse.ops.embedding import embedding, sparse_matmul
+from demitasse.ops.gru import gru, gru_cell
 from demitasse.ops.index import arange, argsort, nonzero, one_hot, scatter_add, take, take_along_axis, top_k
 from demitasse.ops.loss import log_softmax, softmax, softmax_cross_entropy
 from demitasse.ops.lstm import lstm
