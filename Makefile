@@ -6,6 +6,8 @@ PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
 IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data
 
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
+
 .PHONY: setup demo test lint format bench against-caffe against-fluid clean
 
 setup: $(INSTALLED)
@@ -21,11 +23,12 @@ $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard csrc/*) | $(BIN)/python
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
-# Tests of behaviour must pass in every compile mode, so they run in all three.
+# Tests of behaviour must pass in every compile mode, so they run in all three. The first run covers threads;
+# in the others, threads would only compete with the test processes.
 test: lint
-	$(BIN)/pytest -q
-	DEMITASSE_COMPILE=never $(BIN)/pytest -q $(IN_ANY_MODE)
-	DEMITASSE_COMPILE=always $(BIN)/pytest -q $(IN_ANY_MODE)
+	$(PYTEST)
+	DEMITASSE_COMPILE=never DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
+	DEMITASSE_COMPILE=always DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
