@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "formula.h"
+#include "peak.h"
 
 namespace nb = nanobind;
 
@@ -134,4 +135,5 @@ MODULE(DEMITASSE_MODULE, module) {
            nb::arg("seconds").none() = nb::none());
   module.def("supported_builds", &supported_builds);
   module.def("opcodes", &opcode_names);
+  module.def("peak_flops", &peak_flops, nb::call_guard<nb::gil_scoped_release>());
 }

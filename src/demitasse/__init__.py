@@ -1,7 +1,7 @@
 """A small deep-learning framework that trains convolutional nets fast on a CPU."""
 
 from demitasse import backends, data, models, nn, ops, optim, runner, train
-from demitasse.compiler import Compiled, KernelInfo, Plan, compile
+from demitasse.compiler import Compiled, KernelInfo, KernelTime, Plan, Profile, compile, profile
 from demitasse.core.context import record
 from demitasse.core.errors import (
     ArgumentError,
@@ -36,9 +36,11 @@ __all__ = [
     "DemitasseError",
     "DemitasseWarning",
     "KernelInfo",
+    "KernelTime",
     "MissingFileError",
     "NonFiniteError",
     "Plan",
+    "Profile",
     "Ragged",
     "RangeError",
     "ShapeError",
@@ -59,6 +61,7 @@ __all__ = [
     "observe",
     "ops",
     "optim",
+    "profile",
     "record",
     "runner",
     "seed",

@@ -63,3 +63,7 @@ class Backend:
 
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         raise NotImplementedError
+
+    def peak_flops(self, threads: int) -> float | None:
+        """Measure the most that a kernel could do in a second."""
+        return None

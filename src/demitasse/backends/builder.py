@@ -84,14 +84,17 @@ class Builder:
         return self.launches[-1]
 
     def launch_reference(self, node: Node, inputs: list[Placed], outputs: list[Placed]) -> None:
-        self.launches.append(Launch(None, {"inputs": inputs, "outputs": outputs}, [node]))
+        self.launches.append(Launch(None, {"inputs": inputs, "outputs": outputs}, [node], main=node))
 
     def emit(self, step: Step) -> None:
         node, self._nodes = step.node, step.nodes
         if node is None:
             self.backend.emit_region(self, step)
         elif kernel := self.backend.kernel_for(node):
+            before = len(self.launches)
             kernel.emit(self, node, step)
+            if len(self.launches) > before:
+                self.launches[-1].main = node  # those before it are copies
         elif not (node.op.is_view and self._emit_view(node)):
             inputs = [self.place(x) for x in node.inputs]
             like = {x.shape: x.strides for x in inputs if x.is_dense}

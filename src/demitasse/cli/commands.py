@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import demitasse
-from demitasse.cli import data_sets, predicting, starting, training
+from demitasse.cli import data_sets, predicting, profiling, starting, training
 from demitasse.cli.nets import BUILT_IN
 from demitasse.cli.run_folder import RunFolder
 from demitasse.cli.sources import DATA_SETS
@@ -118,6 +118,33 @@ def predict(
     """
     _set_threads(threads)
     raise typer.Exit(predicting.predict(RunFolder(run.expanduser()), pictures, top))
+
+
+@app.command()
+def profile(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL", help=f"{', '.join(BUILT_IN)}, FILE.py:FUNCTION, or a Caffe net (with --train, its solver)."
+        ),
+    ],
+    train: Annotated[bool, Option("--train", help="Time a training step instead of a prediction.")] = False,
+    batch: Annotated[int | None, Option(min=1, metavar="N", help="Default: 1, or 32 with --train.")] = None,
+    channels: Annotated[int | None, Option(min=1, metavar="N", help="Of a picture. Default: 3.")] = None,
+    size: Annotated[
+        int | None, Option(min=1, max=4096, metavar="N", help="A picture's side. Default: the model's own, or 224.")
+    ] = None,
+    classes: Annotated[int | None, Option(min=1, metavar="N", help="Default: 10.")] = None,
+    steps: Annotated[int, Option(min=1, metavar="N", help="How many to time.")] = 10,
+    trace: Annotated[Path | None, Option(metavar="FILE", help="Also write a Chrome trace.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Show where a model's time goes, kernel by kernel.
+
+    For example: demitasse profile resnet32 --train
+    """
+    _set_threads(threads)
+    profiling.report(model, train, profiling.Sizes(batch, channels, size, classes), steps, trace)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

@@ -3,13 +3,18 @@
 The choice follows from the op and the shapes alone, never from what is cached, so a resumed run gives the same bits.
 """
 
+import time
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from demitasse.backends.selection import active_backend
+from demitasse.backends.steps import Launch
 from demitasse.compiler.lone import Lone
+from demitasse.compiler.running import note_finished
 from demitasse.compiler.subgraph import Subgraph
+from demitasse.core.context import context
+from demitasse.core.graph import Node, Value
 from demitasse.core.op import Op, run_reference
 from demitasse.core.spec import Array, Spec, is_known
 from demitasse.ops.checks import Check
@@ -53,4 +58,13 @@ def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
             lone = _ready[key] = Lone(op, arrays, specs, backend)
         if lone and lone.is_fast and (results := lone(arrays)) is not None:
             return results
-    return run_reference(op, arrays, specs)
+    return run_reference(op, arrays, specs) if context.timings is None else _timed_reference(op, arrays, specs)
+
+
+def _timed_reference(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
+    start = time.perf_counter()
+    results = run_reference(op, arrays, specs)
+    inputs, outputs = (tuple(Value(Spec(x.shape, x.dtype)) for x in side) for side in (arrays, results))
+    node = Node(op, inputs, outputs)
+    note_finished(Launch(None, {}, [node], main=node), start)
+    return results

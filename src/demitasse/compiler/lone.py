@@ -12,6 +12,7 @@ from demitasse.compiler.fuse import fuse
 from demitasse.compiler.lower import handed_out
 from demitasse.compiler.memory import borrow_arena, plan_memory, return_arena
 from demitasse.compiler.recycling import result_memory
+from demitasse.compiler.running import run_segment
 from demitasse.compiler.schedule import needs_broadcast
 from demitasse.compiler.simplify import contracted
 from demitasse.core import layout
@@ -46,7 +47,8 @@ class Lone:
         if self.is_fast:
             self._slots = [builder.constants.get(slot) for slot in range(builder.slots)]
             self._arena_bytes = plan_memory(builder.launches)
-            self._segment = backend.link(backend.gather(builder.launches), builder.slots)
+            self._launches = backend.gather(builder.launches)
+            self._segment = backend.link(self._launches, builder.slots)
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array] | None:
         """Return the outputs, or None if the op is a check that failed."""
@@ -60,7 +62,7 @@ class Lone:
             results.append(layout.shaped(memory, y.shape, y.dtype, y.strides))
         memories[0] = arena = borrow_arena(self._arena_bytes + self._segment.workspace_bytes(threads))
         try:
-            failed = self._segment.run(memories, arena[self._arena_bytes :], threads, None)
+            failed = run_segment(self._segment, self._launches, memories, arena[self._arena_bytes :], threads)
         finally:
             return_arena(arena)
         return results if failed < 0 else None

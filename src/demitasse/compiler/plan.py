@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,8 +11,10 @@ from demitasse.backends.base import Backend, Segment
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch
 from demitasse.compiler.fold import fold, steady_values
+from demitasse.compiler.kernel_info import KernelInfo, describe
 from demitasse.compiler.lower import lower
 from demitasse.compiler.memory import borrow_arena, return_arena
+from demitasse.compiler.running import note_finished, run_segment
 from demitasse.compiler.simplify import simplify
 from demitasse.core import layout
 from demitasse.core.context import changed
@@ -25,15 +26,6 @@ from demitasse.core.threads import get_threads
 from demitasse.core.variable import Variable, watch_versions
 
 _SMALL = 16384  # bytes of an output, up to which aligning it costs more than it saves
-
-
-@dataclass(frozen=True)
-class KernelInfo:
-    """One kernel of a plan, with the ops and layers that it serves. A fallback to NumPy is named "reference"."""
-
-    name: str
-    ops: tuple[str, ...]
-    layers: tuple[str, ...]
 
 
 class _Executable:
@@ -51,7 +43,7 @@ class _Executable:
         self.allocators = [(y.buffer.slot, _allocator(y)) for y in lowered.outputs]
         self.sizes: dict[int, int] = {}  # of the arena and the work space, by the number of threads
 
-    def __call__(self, inputs: list[Array], seconds: list[float] | None = None) -> list[Array]:
+    def __call__(self, inputs: list[Array]) -> list[Array]:
         """Take the flat memory of the arrays, and return that of the outputs."""
         lowered, threads = self.lowered, get_threads()
         memories = lowered.slots.copy()
@@ -70,8 +62,8 @@ class _Executable:
             for segment, launches in self.parts:
                 if segment is None:
                     for launch in launches:
-                        _run_in_python(launch, memories, seconds)
-                elif (failed := segment.run(memories, arena[lowered.arena_bytes :], threads, seconds)) >= 0:
+                        _run_in_python(launch, memories)
+                elif (failed := run_segment(segment, launches, memories, arena[lowered.arena_bytes :], threads)) >= 0:
                     _explain(launches[failed], memories)
         finally:
             return_arena(arena)
@@ -94,11 +86,10 @@ def _reference(launch: Launch, inputs: list[Placed], outputs: list[Placed], memo
         placed.array(memories)[...] = result
 
 
-def _run_in_python(launch: Launch, memories: list[Array], seconds: list[float] | None) -> None:
+def _run_in_python(launch: Launch, memories: list[Array]) -> None:
     start = time.perf_counter()
     _reference(launch, launch.arguments["inputs"], launch.arguments["outputs"], memories)
-    if seconds is not None:
-        seconds.append(time.perf_counter() - start)
+    note_finished(launch, start)
 
 
 def _explain(check: Launch, memories: list[Array]) -> None:
@@ -133,14 +124,7 @@ class Plan:
     @property
     def kernels(self) -> list[KernelInfo]:
         """The kernels that each call runs, in order."""
-        return [
-            KernelInfo(
-                launch.kernel or "reference",
-                tuple(node.op.name for node in launch.nodes),
-                tuple(dict.fromkeys(node.layer for node in launch.nodes if node.layer)),
-            )
-            for launch in self._main.lowered.launches
-        ]
+        return list(map(describe, self._main.lowered.launches))
 
     @property
     def segments(self) -> int:
@@ -152,12 +136,11 @@ class Plan:
         """The memory that the intermediate values take."""
         return self._main.lowered.arena_bytes
 
-    def _run(self, arrays: Sequence[Array], seconds: list[float] | None = None) -> list[Array]:
-        """`seconds` gets each kernel's time."""
+    def _run(self, arrays: Sequence[Array]) -> list[Array]:
         versions = self._versions()
         derived = self._derived
         if derived[0] != versions:
             self._derived = derived = (versions, self._derive([]))
-        outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)], seconds)
+        outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)])
         places = zip(outputs, self._main.lowered.outputs, strict=True)
         return [layout.shaped(memory, y.shape, y.dtype, y.strides) for memory, y in places]

@@ -21,6 +21,7 @@ class _Context(threading.local):
     journal: dict[Any, Any] | None = None  # how to undo each assignment of a transaction
     stand_ins: "dict[Variable, Tensor] | None" = None  # tensors that Variables read as, and that take their assignments
     backend: Any = None  # in place of the default
+    timings: list[Any] | None = None  # of the kernels that run while a profile is open
 
 
 context = _Context()

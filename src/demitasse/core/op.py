@@ -10,7 +10,7 @@ import numpy as np
 from demitasse.core.context import context, located
 from demitasse.core.errors import DemitasseError
 from demitasse.core.graph import Value
-from demitasse.core.spec import Array, Spec
+from demitasse.core.spec import Array, Shape, Spec
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
 
 Gradients = Sequence[Callable[[], Tensor] | None]
@@ -35,6 +35,10 @@ class Op:
     def reference(self, *inputs: Any, **_: Any) -> Any:
         """Compute the outputs, given the array library `xp` and then the inputs. This defines the op."""
         raise NotImplementedError
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        """How many its matrix products or convolutions take, for the profiler."""
+        return 0
 
     def gradient(self, *tensors: Any, **_: Any) -> Gradients:
         """Given the output's gradient, the output and the inputs, return how to compute each input's gradient.

@@ -4,6 +4,7 @@ Inputs are (batch, channels, spatial...), and weights (out channels, in channels
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +46,9 @@ class Conv(Op):
             y += (_filters(w, tap, self.groups) @ _by_group(padded[met], self.groups)).reshape(shape)
         return y
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(outputs[0]) * math.prod(inputs[1][1:])
+
     def gradient(self, g: Tensor, y: Tensor, x: Tensor, w: Tensor) -> Gradients:
         return [
             lambda: ConvInputGradient(self.window, self.groups, x.shape[2:])(g, w),
@@ -75,6 +79,9 @@ class ConvInputGradient(Op):
             canvas[met] += (_filters(w, tap, self.groups).swapaxes(1, 2) @ grouped).reshape(canvas[met].shape)
         return canvas[place]
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(inputs[0]) * math.prod(inputs[1][1:])
+
     def gradient(self, seed: Tensor, y: Tensor, g: Tensor, w: Tensor) -> Gradients:
         return [
             lambda: Conv(self.window, self.groups)(seed, w),
@@ -97,6 +104,9 @@ class ConvWeightGradient(Op):
             products = grouped @ _by_group(padded[met], self.groups).swapaxes(2, 3)
             dw[tap] = products.sum(0).reshape(dw.shape[:2])
         return dw
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(inputs[0]) * math.prod(outputs[0][1:])
 
     def gradient(self, seed: Tensor, y: Tensor, g: Tensor, x: Tensor) -> Gradients:
         return [

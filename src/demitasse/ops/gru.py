@@ -1,12 +1,13 @@
 """The GRU, as one step and over whole ragged sequences."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from demitasse.core.context import locating
 from demitasse.core.op import Gradients, Op
-from demitasse.core.spec import Array, Spec
+from demitasse.core.spec import Array, Shape, Spec
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import gated
 from demitasse.ops.gated import SLOPES, Activation, by_letter
@@ -38,6 +39,9 @@ class Gru(Op):
     def shape(self, x: Spec, offsets: Spec, gate_weight: Spec, *rest: Spec) -> list[Spec]:
         return [Spec((x.shape[0], gate_weight.shape[0]), x.dtype), x]
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(inputs[0]) * outputs[0][1]
+
     def reference(self, xp: Any, x: Array, offsets: Array, *rest: Array) -> list[Array]:
         weights, h, functions = rest[:2], rest[2].copy(), [gated.on_arrays(xp, name) for name in self.activations]
         hidden, gates = xp.empty((len(x), h.shape[1]), x.dtype), xp.empty(x.shape, x.dtype)
@@ -65,6 +69,9 @@ class GruGradient(gated.LastGradient):
 
     def shape(self, hidden: Spec, gates: Spec, *rest: Spec) -> list[Spec]:
         return [gates, hidden, hidden, rest[3]]
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(inputs[1]) * inputs[0][1]
 
     def reference(self, xp: Any, hidden: Array, gates: Array, offsets: Array, *rest: Array) -> list[Array]:
         (gate_weight, candidate_weight, h, seeds), op = rest, self.forward

@@ -1,5 +1,6 @@
 """The LSTM over whole ragged sequences."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError
 from demitasse.core.op import Gradients, Op
-from demitasse.core.spec import Array, Spec
+from demitasse.core.spec import Array, Shape, Spec
 from demitasse.core.tensor import Tensor, TensorLike
 from demitasse.ops import gated
 from demitasse.ops.gated import SLOPES, Activation, by_letter
@@ -28,6 +29,9 @@ class Lstm(Op):
     def shape(self, x: Spec, offsets: Spec, weight: Spec, *rest: Spec) -> list[Spec]:
         state = Spec((x.shape[0], weight.shape[0]), x.dtype)
         return [state, state, x]
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return inputs[0][0] * math.prod(inputs[2])
 
     def reference(self, xp: Any, x: Array, offsets: Array, weight: Array, h: Array, c: Array, *rest: Array) -> Any:
         peepholes = rest[0].reshape(3, len(weight)) if rest else None
@@ -62,6 +66,9 @@ class LstmGradient(gated.LastGradient):
 
     def shape(self, hidden: Spec, cell: Spec, gates: Spec, offsets: Spec, weight: Spec, h: Spec, *_: Spec) -> Any:
         return [gates, hidden, h, h, *[Spec((h.shape[0], 3 * h.shape[1]), h.dtype)] * self.peepholes]
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return inputs[0][0] * math.prod(inputs[4])
 
     def reference(self, xp: Any, hidden: Array, cell: Array, gates: Array, offsets: Array, *rest: Array) -> Any:
         (weight, h, c), seeds = rest[:3], rest[3 + self.peepholes :]

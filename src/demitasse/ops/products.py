@@ -1,6 +1,7 @@
 """Matrix products."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from demitasse.core.context import locating
 from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.operand import method
-from demitasse.core.spec import Array, Spec, differ, int32, shapes_differ
+from demitasse.core.spec import Array, Shape, Spec, differ, int32, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.elementwise import promote
 from demitasse.ops.rules import broadcast_shapes, float_type
@@ -24,6 +25,9 @@ class Matmul(Op):
 
     def reference(self, xp: Any, a: Array, b: Array) -> Array:
         return a @ b
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return math.prod(outputs[0]) * inputs[0][-1]
 
     def gradient(self, g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         def for_b() -> Tensor:

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from demitasse.backends.cpu.convolution import (
     PANEL,
+    VARIANTS,
     Direct,
     Pack,
     Winograd,
     WinogradGradients,
     WinogradWeightGradient,
     WinogradWeights,
+    count_tiles,
     is_depthwise,
 )
 from demitasse.backends.cpu.table import has_elements, is_float32
@@ -22,7 +24,6 @@ from demitasse.ops.convolution import Conv, ConvInputGradient, ConvWeightGradien
 from demitasse.ops.products import Matmul
 from demitasse.ops.window import Window
 
-_VARIANTS = {"f43": (4, 36), "f23": (2, 16), "map2": (2, 9)}  # the side of a tile, and its number of products
 _WEIGHT_COST = 12  # fetching or transforming a weight takes about as long as this many products with it
 _TRANSFORM_COST = 12  # likewise for transforming one value of a tile
 _FEW_TILES = 256  # with more, transforming the weights at each call costs too little to spend memory on
@@ -34,10 +35,6 @@ def _panels(channels: int) -> int:
     return -(-channels // PANEL)
 
 
-def _tiles(variant: str, written: Shape) -> int:
-    return written[0] * math.prod(-(-size // _VARIANTS[variant][0]) for size in written[2:])
-
-
 def _winograd_variant(op: _Convolution, read: Shape, written: Shape) -> str | None:
     """The cheapest way to make `written` from `read`; None for direct convolution."""
     window = op.window
@@ -47,9 +44,9 @@ def _winograd_variant(op: _Convolution, read: Shape, written: Shape) -> str | No
         return None
     depth, columns = _panels(read[1]) * PANEL, _panels(written[1]) * PANEL
     costs: dict[str | None, int] = {None: 9 * read[1] * columns * (math.prod(written) // written[1] + _WEIGHT_COST)}
-    for variant, (_, products) in _VARIANTS.items():
+    for variant, (_, products) in VARIANTS.items():
         if variant != "map2" or (window.before == (1, 1) and max(*read[2:], *written[2:]) <= 2):
-            tiles = _tiles(variant, written)
+            tiles = count_tiles(variant, written)
             transforms = tiles * (depth + columns) * _TRANSFORM_COST
             costs[variant] = products * (depth * columns * (tiles + _WEIGHT_COST) + transforms)
     return min(costs, key=costs.__getitem__)
@@ -73,9 +70,9 @@ def _convolution(node: Node, op: Conv | ConvInputGradient, steady: set[Value]) -
     variant = _winograd_variant(op, x.shape, y.shape)
     if variant is None:
         return _direct(node, op.window, op.groups, backward)
-    if w not in steady or _tiles(variant, y.shape) > _FEW_TILES:
+    if w not in steady or count_tiles(variant, y.shape) > _FEW_TILES:
         return [replace(node, op=Winograd(op.window, variant, backward, transformed=False))]
-    floats = _panels(y.shape[1]) * _VARIANTS[variant][1] * (_panels(x.shape[1]) * PANEL + 1) * PANEL
+    floats = _panels(y.shape[1]) * VARIANTS[variant][1] * (_panels(x.shape[1]) * PANEL + 1) * PANEL
     winograd = Winograd(op.window, variant, backward, transformed=True)
     return _from_derived_weights(node, WinogradWeights(variant, backward), floats, winograd)
 

@@ -69,6 +69,9 @@ class CpuBackend(Backend):
             raise located(problem, str(kinds[0]), node.layer if node else "") from None
         return program
 
+    def peak_flops(self, threads: int) -> float | None:
+        return float(self._module.peak_flops(threads))
+
 
 def _resolved(item: Any) -> Any:
     """Put an array's number and an offset for each place, and leave out what is None."""

@@ -1,6 +1,7 @@
 """Convolution kernels, and the ops that stand for one algorithm each. Weights lie with their channels last."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,15 @@ from demitasse.ops.products import Matmul
 from demitasse.ops.window import Window
 
 PANEL = 16
+VARIANTS = {"f43": (4, 36), "f23": (2, 16), "map2": (2, 9)}  # of Winograd's method: a tile's side, and its products
+
+
+def count_tiles(variant: str, written: Shape) -> int:
+    return written[0] * math.prod(-(-size // VARIANTS[variant][0]) for size in written[2:])
+
+
+def _winograd_products(variant: str, read: Shape, written: Shape) -> int:
+    return count_tiles(variant, written) * VARIANTS[variant][1] * read[1] * written[1]
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,10 @@ class Direct(Op):
     groups: int
     reverse: bool
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        x, y = (outputs[0], inputs[0]) if self.reverse else (inputs[0], outputs[0])
+        return math.prod(y) * math.prod(self.window.size) * x[1] // self.groups
+
 
 @dataclass(frozen=True)
 class WinogradWeights(Op):
@@ -60,6 +74,9 @@ class Winograd(Op):
     reverse: bool
     transformed: bool
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return _winograd_products(self.variant, inputs[0], outputs[0])
+
 
 @dataclass(frozen=True)
 class WinogradGradients(Op):
@@ -68,6 +85,9 @@ class WinogradGradients(Op):
     window: Window
     variant: str
 
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return 2 * _winograd_products(self.variant, inputs[0], inputs[1])
+
 
 @dataclass(frozen=True)
 class WinogradWeightGradient(Op):
@@ -75,6 +95,9 @@ class WinogradWeightGradient(Op):
 
     window: Window
     variant: str
+
+    def multiplications(self, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
+        return _winograd_products(self.variant, inputs[0], inputs[1])
 
 
 @kernel(Pack)
