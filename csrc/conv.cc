@@ -48,6 +48,9 @@ struct Channels {
   }
   Index panels() const { return divide_up(columns, kPanel); }
   Index units() const { return groups * tiles_across(columns); }
+  Index first_of(Index unit) const {
+    return unit / tiles_across(columns) * columns + unit % tiles_across(columns) * kGemmColumns;
+  }
 
   // Calls visit(group, first column in the group, number of columns) for a range of units.
   template <class Visit>
@@ -127,19 +130,23 @@ struct Conv : Kernel {
   }
 
   bool run(const Run& run) const override {
-    const bool whole_pixels = units.parts == 1;  // the sink needs all of a pixel's channels
+    const bool whole_pixels = units.parts == 1, sinks_at_once = whole_pixels || !sink.has_sums();
     run.parallel(bands.parts * units.parts, [&](Index task, float* own) {
-      const Index part = task % bands.parts;
+      const Index part = task % bands.parts, slice = task / bands.parts;
+      const Index first = channels.first_of(units.begin(slice)), end = channels.first_of(units.end(slice));
       Formula::Cursor read(source, run, own);
       std::optional<Formula::Cursor> write;
-      if (whole_pixels) write.emplace(sink, run, own, part);
+      if (sinks_at_once) write.emplace(sink, run, own, part);
       for (Index number = bands.begin(part); number < bands.end(part); ++number) {
         const Band band = gather.band(number);
-        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), task / bands.parts);
-        if (write) (*write)(band.first, band.pixels, nullptr, true);
+        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), slice);
+        if (whole_pixels)
+          (*write)(band.first, band.pixels, nullptr, true);
+        else if (sinks_at_once)
+          write->run_columns(band.first, band.pixels, first, end - first);
       }
     });
-    whole_pixels ? sink.finish(run) : sink.run_alone(run);
+    sinks_at_once ? sink.finish(run) : sink.run_alone(run);
     return true;
   }
 };

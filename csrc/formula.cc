@@ -248,6 +248,13 @@ void Formula::Cursor::operator()(Index first, Index pixels, float* result, bool 
   }
 }
 
+void Formula::Cursor::run_columns(Index first, Index pixels, Index column, Index columns) {
+  if (formula_.empty()) return;
+  for (Index pixel = first; pixel < first + pixels; ++pixel)
+    for (Index c = column, end = column + columns; c < end; c += kBlock)
+      run_block(pixel * formula_.channels_ + c, c, std::min(kBlock, end - c), nullptr, true);
+}
+
 void Formula::Cursor::run_block(Index element, Index column, Index count, float* result, bool keep) {
   float* at[kMostOperands];
   for (size_t i = 0; i < formula_.operands_.size(); ++i) {
@@ -322,7 +329,6 @@ void Formula::Cursor::flush() {
 
 namespace {
 
-// A formula on its own.
 // Formulas on their own, named "0", "1" and so on. None may touch what another writes.
 struct Map : Kernel {
   std::vector<Formula> formulas;

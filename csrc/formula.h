@@ -26,6 +26,7 @@ class Formula {
   static Formula sink(const Arguments& arguments, Index pixels, Index channels, Index parts, Kernel& kernel);
 
   bool empty() const { return code_.empty(); }
+  bool has_sums() const { return totals_per_part_ > 0; }
   // If a source only copies a tensor, that tensor can be read where it lies.
   Buffer<const float> plain() const;
   // Asks for all the memory that these pixels will touch.
@@ -45,6 +46,8 @@ class Formula {
     ~Cursor() { flush(); }
     // A source fills `result`. Tasks may share the pixels at their borders, so it stores others only if `keep`.
     void operator()(Index first, Index pixels, float* result = nullptr, bool keep = false);
+    // Runs a sink that has no sums on some of the channels.
+    void run_columns(Index first, Index pixels, Index column, Index columns);
 
    private:
     void run_block(Index element, Index column, Index count, float* result, bool keep);

@@ -22,7 +22,10 @@ struct Line {
 
 // The register tile: its sums, one row of b and a broadcast must all fit. The last tile of a row may be narrower or
 // a little wider, so that 20 columns cost as much as 24, not 32.
-constexpr int kGemmVecs = kLanes == 4 ? 4 : 2, kGemmColumns = kGemmVecs * kLanes, kMostGemmVecs = kLanes == 4 ? 4 : 3;
+constexpr int kGemmVecs = kLanes == 8 ? 2 : 4, kMostGemmVecs = kLanes == 4 ? 4 : kGemmVecs + 1;
+constexpr int kGemmColumns = kGemmVecs * kLanes, kGemmPanels = kGemmColumns / kPanel;
+// So many steps' rows of b stay in the first-level cache while all rows of a pass them.
+constexpr Index kGemmDepth = 24 * 1024 / sizeof(float) / kGemmColumns;
 constexpr int gemm_rows(int vecs) { return std::min(8, kRegisters * 3 / 4 / vecs); }
 
 // How many tiles lie side by side across these columns.
@@ -62,14 +65,13 @@ struct Product {
 };
 
 template <int Rows, int Vecs, class Row>
-HOT void multiply_tile(const Product& p, const Row* rows, Walk& walk) {
+HOT void multiply_tile(const Product& p, const Row* rows, Walk ahead) {
   Vec sums[Rows][Vecs];
   const float* a[Rows];
   UNROLL for (int r = 0; r < Rows; ++r) {
     a[r] = p.a + rows[r].from;
     UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] = Vec{};
   }
-  Walk ahead = walk;
   for (const Step *step = p.steps, *end = step + p.depth; step < end; ++step) {
     ahead.step();
     Vec b[Vecs];
@@ -81,7 +83,6 @@ HOT void multiply_tile(const Product& p, const Row* rows, Walk& walk) {
       UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] += value * b[v];
     }
   }
-  walk = ahead;
   const Product q = p;  // stores could change *p, for all that the compiler knows
   UNROLL for (int r = 0; r < Rows; ++r) {
     float* row = q.c + rows[r].to * q.row_stride;
@@ -93,22 +94,38 @@ HOT void multiply_tile(const Product& p, const Row* rows, Walk& walk) {
   }
 }
 
+// One block of steps, for columns that fit the register tile. Meanwhile the tiles take turns to fetch, from each
+// panel, the block that starts at `next`.
+template <int Vecs, class Row>
+void multiply_block(const Product& p, const Row* rows, int count, const float* next) {
+  constexpr int kRows = gemm_rows(Vecs);
+  const int tiles = divide_up(count, kRows), height = count / tiles, taller = count % tiles;
+  const int turns = std::max(1, tiles / kGemmPanels), pace = (kPanel + turns - 1) / turns;  // in floats
+  for (int tile = 0; tile < tiles; ++tile) {
+    const Walk ahead(next + tile % kGemmPanels * p.panel_stride + tile / kGemmPanels * pace * p.depth, 4 * pace);
+    with_constant<kRows>(height + (tile < taller), [&](auto tile_rows) {
+      multiply_tile<tile_rows(), Vecs>(p, rows + tile * height + std::min(tile, taller), ahead);
+    });
+  }
+}
+
 // A Row has the fields `from` and `to`.
 template <class Row>
 void multiply(Product p, const Row* rows, Index count) {
-  constexpr int kPanels = kGemmColumns / kPanel;
+  const Index length = p.depth <= kGemmDepth ? p.depth : divide_up(p.depth, divide_up(p.depth, kGemmDepth));
   for (Index left = count ? tiles_across(p.columns) : 0; left > 0; --left) {
-    with_constant<kMostGemmVecs>(left > 1 ? kGemmVecs : divide_up(p.columns, kLanes), [&](auto width) {
-      constexpr int kVecs = decltype(width)::value, kRows = gemm_rows(kVecs);
-      const Index tiles = divide_up(count, kRows), height = count / tiles, taller = count % tiles;
-      // While one pass over the rows works, it fetches the panels of the next.
-      Walk walk(p.b + kPanels * p.panel_stride, divide_up(kGemmColumns * 4, tiles));
-      for (Index tile = 0; tile < tiles; ++tile)
-        with_constant<kRows>(height + (tile < taller), [&](auto tile_rows) {
-          multiply_tile<tile_rows(), kVecs>(p, rows + tile * height + std::min(tile, taller), walk);
-        });
-    });
-    p.b += kPanels * p.panel_stride, p.c += kPanels * p.column_stride, p.columns -= kGemmColumns;
+    const float* next_panels = p.b + kGemmPanels * p.panel_stride;
+    Product block = p;
+    Index done = 0;
+    do {
+      block.steps = p.steps + done, block.depth = std::min(length, p.depth - done);
+      done += block.depth;
+      const float* next = done < p.depth ? p.b + p.steps[done].b : next_panels;
+      with_constant<kMostGemmVecs>(left > 1 ? kGemmVecs : divide_up(p.columns, kLanes),
+                                   [&](auto vecs) { multiply_block<vecs()>(block, rows, count, next); });
+      block.add = true;
+    } while (done < p.depth);
+    p.b = next_panels, p.c += kGemmPanels * p.column_stride, p.columns -= kGemmColumns;
   }
 }
 

@@ -78,6 +78,20 @@ def test_shapes_that_are_shared_out_by_column_or_by_band(build, shape, filters, 
     assert "conv_weight_gradient" in check_against_reference(conv, arrays, build)
 
 
+@pytest.mark.parametrize(("groups", "filters"), [(1, 65), (1, 80), (1, 81), (1, 1100), (2, 70), (3, 300)])
+def test_fused_work_on_a_share_of_the_columns(build, groups, filters):
+    """With few pixels, tasks divide the filters, and each adds the bias and the shortcut to its own."""
+    rng = np.random.default_rng(0)
+    total = groups * filters
+    shapes = (1, groups * 400, 3, 3), (total, 400, 1, 1), (total,), (1, total, 3, 3)
+
+    def layer(x, w, bias, shortcut):
+        return ops.relu(ops.conv(x, w, bias, groups=groups) + shortcut)
+
+    kernels = check_against_reference(layer, [random_array(rng, *shape) for shape in shapes], build)
+    assert "conv" in kernels and "map" not in kernels
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_matrix_products(build, seed):
     rng = np.random.default_rng(seed)
