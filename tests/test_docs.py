@@ -13,6 +13,7 @@ PAGES = [
     "docs/tensors.md",
     "docs/training.md",
     "docs/sequences.md",
+    "docs/profiling.md",
     "docs/caffe.md",
     "docs/fluid-files.md",
 ]

@@ -44,7 +44,7 @@ def test_a_training_step_of_the_users_model(cli):
 def test_a_caffe_net(cli):
     done = cli("profile net.prototxt")
     assert done.status == 0 and "2x4x4x4" in done.out
-    assert r"first\x1b[2J" in done.out and "\x1b" not in done.out
+    assert r"first\x1b[2J (Convolution)" in done.out and "\x1b" not in done.out and done.err == ""
 
 
 def test_a_caffe_solver_neither_tests_nor_saves(cli):

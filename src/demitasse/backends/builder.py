@@ -12,7 +12,8 @@ from demitasse.backends.steps import Launch, Step
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
 from demitasse.core.layout import Strides
-from demitasse.core.spec import Array
+from demitasse.core.op import Identity
+from demitasse.core.spec import Array, Spec
 from demitasse.ops.shape import Reshape
 
 
@@ -73,6 +74,7 @@ class Builder:
     def copy(self, source: Placed, target: Placed) -> None:
         if 0 not in target.shape:
             self.backend.emit_copy(self, source, target)
+            self.launches[-1].main = Node(Identity(), (), (Value(Spec(target.shape, target.dtype)),))
 
     def copied(self, source: Placed, strides: Strides) -> Placed:
         target = Placed.new(source.shape, source.dtype, strides)

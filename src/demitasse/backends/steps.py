@@ -64,7 +64,7 @@ class Launch:
     nodes: list[Node]
     may_overwrite: set[tuple[Buffer, Buffer]] = field(default_factory=set)  # (output, input): they may be one
     written: list[Buffer] = field(default_factory=list)  # where a back end needs to know
-    main: Node | None = None  # the one of `nodes` that the rest are fused into; a copy or a region has none
+    main: Node | None = None  # what it does itself, as against what is fused into it; a region has none
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -62,13 +62,14 @@ def _native_step(net: Net, train: bool, sizes: Sizes) -> Callable[[], object]:
 
 
 def _caffe_step(file: Path, train: bool) -> Callable[[], object]:
-    from demitasse.caffe import TEST, Net, solver  # late, since it slows the start of every command
+    from demitasse.caffe import TEST, Net, log, solver  # late, since it slows the start of every command
 
-    if not train:
-        return Net(file, TEST).forward
-    settings = solver.read_settings(file)
-    settings.snapshot = settings.display = 0  # a profile must not overwrite a real run's snapshots
-    settings.test_initialization = False
-    settings.test_interval = 2**31 - 1
-    training = solver.solver_of(settings, file)
+    with log.of_a_command():
+        log.init_log(1)  # only warnings
+        if not train:
+            return Net(file, TEST).forward
+        settings = solver.read_settings(file)
+        settings.snapshot = settings.display = 0  # a profile must not overwrite a real run's snapshots
+        settings.test_initialization, settings.test_interval = False, 2**31 - 1
+        training = solver.solver_of(settings, file)
     return lambda: training.step(1)

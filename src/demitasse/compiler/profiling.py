@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from demitasse.core.threads import get_threads
 _HEADINGS = "calls", "ms a call", "share", "GFLOP/s", "of peak", "kernel", "result", "layers"
 _NUMBER_COLUMNS = 5
 _MOST_NAMES = 3  # of layers or ops, in a row
+_PLACE = re.compile(r", .*:\d+\)$")  # the file and line that end a layer's name
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Profile:
 
 def _purpose(kernel: KernelInfo) -> str:
     """Its layers or, if it serves none, its ops."""
-    names = kernel.layers or tuple(dict.fromkeys(kernel.ops))
+    names = [_PLACE.sub(")", layer) for layer in kernel.layers] or list(dict.fromkeys(kernel.ops))
     more = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
 
