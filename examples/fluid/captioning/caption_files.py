@@ -5,9 +5,11 @@ import io
 import json
 import re
 import unicodedata
+from pathlib import Path
+
+import webencodings
 
 from demitasse import DataError
-from demitasse.io.text import read_text
 
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters, and kana
 WORD = re.compile(rf"[{UNSPACED}]|[^{UNSPACED}\s\x00-\x1f\ufeff\ufffe\uffff]+")
@@ -28,7 +30,11 @@ def sentence_of(words):
 
 def read_captions(path):
     """Return {picture's name: [words, words, ...]}."""
-    text, captions = read_text(path), {}
+    try:  # UTF-8, or the encoding that a byte-order mark names
+        text, _ = webencodings.decode(Path(path).read_bytes(), "utf-8", "surrogateescape")
+    except UnicodeError as error:
+        raise DataError(f"cannot read {path} as text: {error}") from None
+    captions = {}
     for where, name, caption in format_of(text)(text, path):
         if re.search(r"[\ud800-\udfff]", name + caption):
             raise DataError(f"{where} is not in UTF-8; save the file in that encoding")
