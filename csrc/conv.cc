@@ -85,6 +85,7 @@ struct Conv : Kernel {
   Formula sink;
   Buffer<const float> packed;
   Buffer<float> output;
+  Epilogue epilogue;
   std::vector<std::vector<Step>> steps;  // of each phase
   Index staged;
 
@@ -107,6 +108,7 @@ struct Conv : Kernel {
                            *this)),
         packed(arguments.buffer<const float>("packed", product({channels.groups, channels.panels(), panel_size()}))),
         output(arguments.buffer<float>("output", product({pixels, to_channels}))),
+        epilogue(sink, output),
         staged(own.take(gather.staged_floats())) {
     for (const Gather::Phase& phase : gather.phases) {
       auto& list = steps.emplace_back();
@@ -118,18 +120,27 @@ struct Conv : Kernel {
 
   Index panel_size() const { return window.taps() * channels.depth * kPanel; }
 
-  void make(const Run& run, const Band& band, const float* input, Index slice) const {
-    channels.each(units.begin(slice), units.end(slice), [&](Index group, Index column, Index columns) {
+  void make(const Run& run, const Band& band, const float* input, Index first_unit, Index end_unit,
+            const Epilogue::Bound& finish) const {
+    channels.each(first_unit, end_unit, [&](Index group, Index column, Index columns) {
       const float* panels = run[packed] + (group * channels.panels() + column / kPanel) * panel_size();
       float* results = run[output] + band.first * to_channels + group * channels.columns + column;
       for (size_t i = 0; i < steps.size(); ++i)
         multiply({input + group * channels.depth, panels, panel_size(), steps[i].data(), Index(steps[i].size()),
-                  results, to_channels, kPanel, columns, false},
+                  results, to_channels, kPanel, columns, false, &finish, band.first, group * channels.columns + column},
                  gather.phases[i].pixels.data(), gather.phases[i].count(band));
     });
   }
 
+  // Sharing out the columns changes no bit unless the sink sums, so it may follow the number of threads.
+  Split slices(int threads) const {
+    if (sink.has_sums()) return units;
+    return {units.count, std::max(units.parts, divide_up(std::min<Index>(tasks, 4 * threads), bands.parts))};
+  }
+
   bool run(const Run& run) const override {
+    const Split units = slices(run.threads);
+    const Epilogue::Bound finish(epilogue, run);
     const bool whole_pixels = units.parts == 1, sinks_at_once = whole_pixels || !sink.has_sums();
     run.parallel(bands.parts * units.parts, [&](Index task, float* own) {
       const Index part = task % bands.parts, slice = task / bands.parts;
@@ -139,7 +150,7 @@ struct Conv : Kernel {
       if (sinks_at_once) write.emplace(sink, run, own, part);
       for (Index number = bands.begin(part); number < bands.end(part); ++number) {
         const Band band = gather.band(number);
-        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), slice);
+        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), units.begin(slice), units.end(slice), finish);
         if (whole_pixels)
           (*write)(band.first, band.pixels, nullptr, true);
         else if (sinks_at_once)

@@ -17,7 +17,7 @@ struct Depthwise : Stencil {
       Vec sums[kGroup] = {};
       for (const Gather::Tap& tap : taps) {
         const Vec weight = load(filters + tap.number * channels + c, lanes);
-        UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += weight * load(input + group[i].from + tap.from + c);
+        UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += weight * load(input + group[i].from + tap.from + c, lanes);
       }
       UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);
     });

@@ -207,6 +207,7 @@ void Formula::run_alone(const Run& run) const {
 Formula::Cursor::Cursor(const Formula& formula, const Run& run, float* own, Index part)
     : formula_(formula),
       totals_(reinterpret_cast<double*>(run.shared + formula.totals_) + part * formula.totals_per_part_) {
+  if (formula.empty()) return;
   std::fill_n(totals_, formula.totals_per_part_, 0.0);
   const Index period = formula.period_, block = std::min(period, kBlock);
   for (size_t i = 0; i < formula.operands_.size(); ++i) {

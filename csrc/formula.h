@@ -60,6 +60,8 @@ class Formula {
   };
 
  private:
+  friend class Epilogue;
+
   // The order is shared with Python's assembler.
   enum Kind { kTemporary, kResult, kRead, kWrite, kChannel, kScalar, kConstant, kReadBool, kWriteBool, kStream, kSums };
 

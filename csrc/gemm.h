@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "epilogue.h"
 #include "prefetch.h"
+#include "window.h"
 
 namespace demitasse {
 
@@ -62,16 +64,27 @@ struct Product {
   Index row_stride, column_stride;  // in c: of a row's `to`, and from panel to panel
   Index columns;
   bool add;
+  const Epilogue::Bound* epilogue = nullptr;  // for rows that are pixels
+  Index pixel = 0, channel = 0;               // where c starts, for the epilogue
 };
 
 template <int Rows, int Vecs, class Row>
 HOT void multiply_tile(const Product& p, const Row* rows, Walk ahead) {
+  auto offset = [](const Product& p, int v) { return v / kPanelVecs * p.column_stride + v % kPanelVecs * kLanes; };
+  auto lanes = [](const Product& p, int v) { return v < Vecs - 1 ? kLanes : p.columns - v * kLanes; };
   Vec sums[Rows][Vecs];
   const float* a[Rows];
   UNROLL for (int r = 0; r < Rows; ++r) {
     a[r] = p.a + rows[r].from;
     UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] = Vec{};
+    // The results' lines arrive while the products are made.
+    UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(p.c + rows[r].to * p.row_stride + offset(p, v));
   }
+  if (p.epilogue && p.epilogue->addend)
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      const float* addend = p.epilogue->addend + (p.pixel + rows[r].to) * p.row_stride + p.channel;
+      UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(addend + v * kLanes);
+    }
   for (const Step *step = p.steps, *end = step + p.depth; step < end; ++step) {
     ahead.step();
     Vec b[Vecs];
@@ -84,14 +97,17 @@ HOT void multiply_tile(const Product& p, const Row* rows, Walk ahead) {
     }
   }
   const Product q = p;  // stores could change *p, for all that the compiler knows
-  UNROLL for (int r = 0; r < Rows; ++r) {
-    float* row = q.c + rows[r].to * q.row_stride;
-    UNROLL for (int v = 0; v < Vecs; ++v) {
-      float* target = row + v / kPanelVecs * q.column_stride + v % kPanelVecs * kLanes;
-      const Index lanes = v < Vecs - 1 ? kLanes : q.columns - v * kLanes;
-      store(target, q.add ? load(target, lanes) + sums[r][v] : sums[r][v], lanes);
+  auto each_sum = [&](auto visit) {
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      float* row = q.c + rows[r].to * q.row_stride;
+      UNROLL for (int v = 0; v < Vecs; ++v) visit(sums[r][v], row + offset(q, v), lanes(q, v));
     }
+  };
+  if (q.add) each_sum([](Vec& sum, float* target, Index count) { sum += load(target, count); });
+  if constexpr (std::is_same_v<Row, Gather::Pixel>) {
+    if (q.epilogue) (*q.epilogue)(sums, [&](int r) { return q.pixel + rows[r].to; }, q.channel, lanes(q, Vecs - 1));
   }
+  each_sum([](Vec& sum, float* target, Index count) { store(target, sum, count); });
 }
 
 // One block of steps, for columns that fit the register tile. Meanwhile the tiles take turns to fetch, from each
@@ -120,12 +136,13 @@ void multiply(Product p, const Row* rows, Index count) {
     do {
       block.steps = p.steps + done, block.depth = std::min(length, p.depth - done);
       done += block.depth;
+      block.epilogue = done < p.depth ? nullptr : p.epilogue;
       const float* next = done < p.depth ? p.b + p.steps[done].b : next_panels;
       with_constant<kMostGemmVecs>(left > 1 ? kGemmVecs : divide_up(p.columns, kLanes),
                                    [&](auto vecs) { multiply_block<vecs()>(block, rows, count, next); });
       block.add = true;
     } while (done < p.depth);
-    p.b = next_panels, p.c += kGemmPanels * p.column_stride, p.columns -= kGemmColumns;
+    p.b = next_panels, p.c += kGemmPanels * p.column_stride, p.columns -= kGemmColumns, p.channel += kGemmColumns;
   }
 }
 

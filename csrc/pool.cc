@@ -62,7 +62,8 @@ class Pool {
     std::unique_lock<std::mutex> lock(in_use_, std::try_to_lock);
     if (!lock) return false;
     hire(threads);
-    work_ = &work, tasks_ = tasks, unfinished_ = tasks;
+    work_ = &work, unfinished_ = tasks, sharers_ = std::min<Index>(threads, tasks);
+    for (int i = 0; i < sharers_; ++i) shares_[i].tasks = Range{int(tasks * i / sharers_), int(tasks * (i + 1) / sharers_)};
     offer_ = Index{threads} << kThreadsShift | tasks;
     offered_.notify();
     serve(0);
@@ -71,6 +72,13 @@ class Pool {
   }
 
  private:
+  struct alignas(8) Range {
+    int begin, end;
+  };
+  struct alignas(64) Share {
+    std::atomic<Range> tasks;
+  };
+
   // The thread limit and the count of unclaimed tasks share a word, so that one exchange checks both.
   static constexpr int kThreadsShift = 48;
   static Index unclaimed(Index offer) { return offer & ((Index{1} << kThreadsShift) - 1); }
@@ -79,9 +87,21 @@ class Pool {
   void serve(int thread) {
     for (Index offer = offer_; open_to(offer, thread);) {
       if (!offer_.compare_exchange_weak(offer, offer - 1)) continue;
-      (*work_)(tasks_ - unclaimed(offer), thread);  // a claimed task keeps its job alive
+      (*work_)(take(thread), thread);  // a claim keeps its job alive
       if (--unfinished_ == 0) finished_.notify();
       offer = offer_;
+    }
+  }
+
+  // A thread works through its own share in order, which is mostly data that it made in the kernel before, and then
+  // helps the others from their far ends. There is a task for every claim.
+  Index take(int thread) {
+    for (int owner = thread % sharers_;; owner = (owner + 1) % sharers_) {
+      std::atomic<Range>& share = shares_[owner].tasks;
+      for (Range left = share; left.begin < left.end;) {
+        const Range rest = owner == thread ? Range{left.begin + 1, left.end} : Range{left.begin, left.end - 1};
+        if (share.compare_exchange_weak(left, rest)) return owner == thread ? left.begin : rest.end;
+      }
     }
   }
 
@@ -102,7 +122,8 @@ class Pool {
   std::mutex in_use_;
   int hired_ = 1;  // the caller is thread 0
   const std::function<void(Index, int)>* work_ = nullptr;
-  Index tasks_ = 0;
+  int sharers_ = 0;
+  Share shares_[kMostThreads];
   alignas(64) std::atomic<Index> offer_{0};
   alignas(64) std::atomic<Index> unfinished_{0};
   Signal offered_, finished_;
@@ -114,7 +135,7 @@ Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Poo
 }  // namespace
 
 void run_tasks(Index tasks, int threads, const std::function<void(Index, int)>& work) {
-  if (tasks > 1 && threads > 1 && pool->try_run(tasks, threads, work)) return;
+  if (tasks > 1 && tasks < Index{1} << 31 && threads > 1 && pool->try_run(tasks, threads, work)) return;
   for (Index task = 0; task < tasks; ++task) work(task, 0);
 }
 

@@ -15,7 +15,7 @@ struct SumPool : Stencil {
     each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
       Vec sums[kGroup] = {};
       for (const Gather::Tap& tap : taps) {
-        UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += load(input + group[i].from + tap.from + c);
+        UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += load(input + group[i].from + tap.from + c, lanes);
       }
       UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);
     });
@@ -44,7 +44,7 @@ struct MaxPool : Stencil {
       for (const Gather::Tap& tap : taps) {
         const Bits position = Bits{} + std::uint32_t(tap.position);
         UNROLL for (int i = 0; i < kGroup; ++i) {
-          const Vec value = load(input + group[i].from + tap.from + c);
+          const Vec value = load(input + group[i].from + tap.from + c, lanes);
           const Ints better = ~(value <= best[i]) & (best[i] == best[i]);
           best[i] = better ? value : best[i], choice[i] = better ? position : choice[i];
         }
@@ -67,12 +67,12 @@ struct MaxUnpool : Stencil {
       : Stencil(arguments),
         positions(Formula::source(arguments.part("positions"), from_pixels, channels, *this)),
         staged_positions(own.take(gather.staged_floats())) {
-    require(backward, "max_unpool only goes backward");
+    require(backward && positions.plain(), "max_unpool only goes backward, from stored positions");
   }
 
   HOT void make(const Run& run, const Band& band, const float* input, float* own) const override {
     Formula::Cursor read(positions, run, own);
-    const float* chosen = gather.stage(band, read, nullptr, 0, own + staged_positions);  // padding's values are 0
+    const float* chosen = gather.stage(band, read, run[positions.plain()], 0, own + staged_positions);  // padding's values are 0
     float* results = run[output] + band.first * channels;
     const std::uint32_t origin = gather.position(band);
     each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
@@ -80,7 +80,7 @@ struct MaxUnpool : Stencil {
       for (const Gather::Tap& tap : taps) {
         UNROLL for (int i = 0; i < kGroup; ++i) {
           const Index at = group[i].from + tap.from + c;
-          sums[i] += (Bits)load(chosen + at) == origin + group[i].position ? load(input + at) : Vec{};
+          sums[i] += (Bits)load(chosen + at, lanes) == origin + group[i].position ? load(input + at, lanes) : Vec{};
         }
       }
       UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);

@@ -26,7 +26,7 @@ struct Stencil : Kernel {
         from_pixels(backward ? window.out_pixels() : window.in_pixels()),
         to_pixels(backward ? window.in_pixels() : window.out_pixels()),
         source(Formula::source(arguments.part("source"), from_pixels, channels, *this)),
-        gather(window, backward, band_pixels(window, backward), false),
+        gather(window, backward, band_pixels(window, backward), bool(source.plain())),
         bands(gather.bands(), window.in_pixels() * channels / kLeastTask),
         sink(Formula::sink(arguments.part("sink"), to_pixels, channels, bands.parts, *this)),
         output(arguments.buffer<float>("output", to_pixels * channels)),
@@ -63,7 +63,7 @@ struct Stencil : Kernel {
       Formula::Cursor read(source, run, own), write(sink, run, own, part);
       for (Index number = bands.begin(part); number < bands.end(part); ++number) {
         const Band band = gather.band(number);
-        make(run, band, gather.stage(band, read, nullptr, padding(), own + staged), own);
+        make(run, band, gather.stage(band, read, run[source.plain()], padding(), own + staged), own);
         write(band.first, band.pixels, nullptr, true);
       }
     });

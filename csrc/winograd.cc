@@ -1,4 +1,4 @@
-// 3x3 convolution with a stride of 1 in the Winograd domain: forward, or both gradients in one pass.
+// 3x3 and 5x5 convolution with a stride of 1 in the Winograd domain: forward, or both gradients in one pass.
 //
 // The data gradient is the forward code run on dy with flipped weights w'. As <conv(x, w), dy> equals
 // <x, conv(dy, w')>, the weight gradient can use the same transformed dy:
@@ -71,8 +71,9 @@ class Winograd : public Kernel {
     block_tiles_ = round_up(block_strips_ * tiles_.across, 16);
     // A part's first block is not prefetched. With a weight gradient, a part also ends by inverting it, which costs
     // about as much as the products of 8 tiles.
-    blocks_ = Split(divide_up(tiles_.strips, block_strips_),
-                    gradient_ ? std::clamp<Index>(tiles / 256, 4, 32) : std::max<Index>(tiles / 128, 16));
+    const Index for_gradient =
+        std::max(std::clamp<Index>(tiles / 256, 4, 32), std::min(tiles / 128, Split::kMostParts / filters_.panels));
+    blocks_ = Split(divide_up(tiles_.strips, block_strips_), gradient_ ? for_gradient : std::max<Index>(tiles / 128, 16));
 
     Space& of_block = by_panels_ ? shared : own;
     const Index all_weights = product({filters_.panels, filters_.panel_size()});
@@ -102,7 +103,17 @@ class Winograd : public Kernel {
     if (output_ && !transformed_)
       run.parallel(filters_.panels,
                    [&](Index panel, float*) { filters_.transform(run[weights_], panel, filters_.panel(u, panel)); });
-    run.parallel(blocks_.parts, [&](Index part, float* own) { run_blocks(run, part, u, own); });
+    // With more threads than parts, each transforms a part's tiles again for a share of the panels. No bit changes.
+    const Split panels(filters_.panels, run.threads / blocks_.parts);
+    run.parallel(blocks_.parts * panels.parts, [&](Index task, float* own) {
+      const Index share = task % panels.parts;
+      run_blocks(run, task / panels.parts, panels.begin(share), panels.end(share), u, own);
+    });
+    if (panels.parts > 1 && !sink_->empty())
+      run.parallel(blocks_.parts, [&](Index part, float* own) {
+        Formula::Cursor sink(*sink_, run, own, part);
+        for (Index block = blocks_.begin(part); block < blocks_.end(part); ++block) run_sink(sink, block * block_strips_);
+      });
     sink_->finish(run);
     if (!gradient_) return;
     const Index size = filters_.size();
@@ -116,35 +127,40 @@ class Winograd : public Kernel {
     });
   }
 
-  void run_blocks(const Run& run, Index part, const float* u, float* own) const {
+  void run_sink(Formula::Cursor& sink, Index strip) const {
+    const Index pixel = tiles_.first_written(strip);
+    sink(pixel, tiles_.first_written(std::min(tiles_.strips, strip + block_strips_)) - pixel, nullptr, true);
+  }
+
+  void run_blocks(const Run& run, Index part, Index first_panel, Index end_panel, const float* u, float* own) const {
     const Index begin = blocks_.begin(part) * block_strips_;
     const Index end = std::min(tiles_.strips, blocks_.end(part) * block_strips_);
-    Formula::Cursor source(source_, run, own), sink(*sink_, run, own, part);
-    std::optional<Formula::Cursor> activations;
+    Formula::Cursor source(source_, run, own);
+    std::optional<Formula::Cursor> sink, activations;
+    if (end_panel - first_panel == filters_.panels) sink.emplace(*sink_, run, own, part);
     if (gradient_) activations.emplace(*activations_, run, own);
-    Reader reader(tiles_, source, own + ring_, begin, end);
+    Reader reader(tiles_, source, own + ring_, begin, first_panel == 0 ? end : 0);
     const Planes v(own + v_, block_tiles_, filters_.depth), m(own + m_, block_tiles_, kPanel);
 
     for (Index first = begin; first < end; first += block_strips_) {
       const Index strips = std::min(block_strips_, end - first), tiles = strips * tiles_.across;
       Ahead ahead = next_block(run, first + strips, std::min(end, first + strips + block_strips_));
-      ahead.spread_over(filters_.panels * ((output_ ? count_steps(kPlanes, tiles, filters_.depth) : 0) +
-                                           (gradient_ ? count_steps(kPlanes, filters_.depth, tiles) : 0)) +
+      ahead.spread_over((end_panel - first_panel) * ((output_ ? count_steps(kPlanes, tiles, filters_.from) : 0) +
+                                           (gradient_ ? count_steps(kPlanes, filters_.from, tiles) : 0)) +
                         1);
       transform_strips(reader, first, strips, 0, v);
-      for (Index panel = 0; output_ && panel < filters_.panels; ++panel) {
+      for (Index panel = first_panel; output_ && panel < end_panel; ++panel) {
         const Planes weights = filters_.panel(u, panel);
-        multiply_planes<false>(kPlanes, tiles, filters_.depth, v, weights, m, false, weights, ahead);
+        multiply_planes<false>(kPlanes, tiles, filters_.from, v, weights, m, false, weights, ahead);
         tiles_.store_outputs(first, strips, panel, m, run[output_]);
       }
-      const Index pixel = tiles_.first_written(first);
-      sink(pixel, tiles_.first_written(first + strips) - pixel, nullptr, true);
+      if (sink) run_sink(*sink, first);
       if (!gradient_) continue;
       tiles_.stage_activations(*activations, first, strips, own + staged_);
-      for (Index panel = 0; panel < filters_.panels; ++panel) {
+      for (Index panel = first_panel; panel < end_panel; ++panel) {
         const Planes du = filters_.panel(own + du_, panel);
         tiles_.transform_activations(own + staged_, strips, panel, m);
-        multiply_planes<true>(kPlanes, tiles, filters_.depth, v, m, du, first > begin, du, ahead);
+        multiply_planes<true>(kPlanes, tiles, filters_.from, v, m, du, first > begin, du, ahead);
         if (first + strips == end) filters_.store_gradient(panel, du, run.shared + parts_ + part * filters_.size());
       }
     }
@@ -177,22 +193,32 @@ class Winograd : public Kernel {
       Formula::Cursor activations(*activations_, run, own);
       tiles_.stage_activations(activations, first, count, staged + first * tiles_.strip_floats());
     });
-    run.parallel(filters_.panels, [&](Index panel, float* own) {
-      const Planes m(own + m_, block_tiles_, kPanel), u = filters_.panel(own + u_, 0);
+    // A panel has a task for its weight gradient and, if there are threads to spare, several for its outputs.
+    const Split strips(tiles_.strips, run.threads / filters_.panels - bool(gradient_));
+    const Index for_output = output_ ? strips.parts : 0, a_panel = for_output + bool(gradient_);
+    run.parallel(filters_.panels * a_panel, [&](Index task, float* own) {
+      const Index panel = task / a_panel, share = task % a_panel;
+      if (share < for_output) return make_panel(run, panel, strips.begin(share), strips.end(share), v, own);
+      const Planes m(own + m_, block_tiles_, kPanel), du = filters_.panel(own + u_, 0);
       Ahead nothing;
-      if (output_) {
-        if (!transformed_) filters_.transform(run[weights_], panel, u);
-        const Planes weights = transformed_ ? filters_.panel(run[transformed_], panel) : u;
-        multiply_planes<false>(kPlanes, tiles, filters_.depth, v, weights, m, false, transformed_ ? weights : v,
-                               nothing);
-        tiles_.store_outputs(0, tiles_.strips, panel, m, run[output_]);
-      }
-      if (!gradient_) return;
       tiles_.transform_activations(staged, tiles_.strips, panel, m);
-      multiply_planes<true>(kPlanes, tiles, filters_.depth, v, m, u, false, v, nothing);
-      filters_.store_gradient(panel, u, run[gradient_]);
+      multiply_planes<true>(kPlanes, tiles, filters_.from, v, m, du, false, v, nothing);
+      filters_.store_gradient(panel, du, run[gradient_]);
     });
     sink_->run_alone(run);
+  }
+
+  void make_panel(const Run& run, Index panel, Index first_strip, Index end_strip, Planes v, float* own) const {
+    const Planes u = transformed_ ? filters_.panel(run[transformed_], panel) : filters_.panel(own + u_, 0);
+    if (!transformed_) filters_.transform(run[weights_], panel, u);
+    const Index first = first_strip * tiles_.across, start = first / 16 * 16;  // tiles lie in groups of 16
+    Planes m(own + m_, block_tiles_, kPanel);
+    Ahead nothing;
+    v.data += start * filters_.depth;
+    multiply_planes<false>(kPlanes, end_strip * tiles_.across - start, filters_.from, v, u, m, false,
+                           transformed_ ? u : v, nothing);
+    m.data += (first - start) * kPanel;
+    tiles_.store_outputs(first_strip, end_strip - first_strip, panel, m, run[output_]);
   }
 
   Window window_;
@@ -213,9 +239,11 @@ class Winograd : public Kernel {
 
 Register<Winograd<F43>> f43("winograd_f43");
 Register<Winograd<F23>> f23("winograd_f23");
+Register<Winograd<F45>> f45("winograd_f45");
 Register<Winograd<Map2>> map2("winograd_map2");
 Register<TransformWeights<F43>> f43_weights("winograd_f43_weights");
 Register<TransformWeights<F23>> f23_weights("winograd_f23_weights");
+Register<TransformWeights<F45>> f45_weights("winograd_f45_weights");
 Register<TransformWeights<Map2>> map2_weights("winograd_map2_weights");
 
 }  // namespace

@@ -36,8 +36,7 @@ HOT void multiply_rows(const float* a, Index square_step, Index depth, const flo
   for (; depth >= 16; depth -= 16, a += square_step, b += 16 * kPanel) {
     UNROLL for (int k = 0; k < 16; ++k) step(k);
   }
-  if (Transposed)
-    for (Index k = 0; k < depth; ++k) step(k);
+  for (Index k = 0; k < depth; ++k) step(k);
   UNROLL for (int i = 0; i < Rows * kPanelVecs; ++i) store(c + i * kLanes, sums[i]);
   operands = ahead;
 }
@@ -47,13 +46,14 @@ inline Index count_steps(Index points, Index rows, Index depth) {
   return points * depth * (rows / 16 * divide_up(16, kTileRows) + divide_up(rows % 16, kTileRows));
 }
 
-// At each point, c (+)= a b, or with Transposed a' b. `channels` is a multiple of 16.
+// At each point, c (+)= a b, or with Transposed a' b.
 // The loop fetches `cold`, which is one of the three, a plane ahead of its use, and its share of `images`.
 template <bool Transposed>
 void multiply_planes(Index points, Index tiles, Index channels, Planes a, Planes b, Planes c, bool add, Planes cold,
                      Ahead& images) {
   const Index rows = Transposed ? channels : tiles, depth = Transposed ? tiles : channels;
-  const Index group_step = Transposed ? 256 : 16 * channels, square_step = Transposed ? 16 * channels : 256;
+  const Index tile_step = 16 * round_up(channels, 16);
+  const Index group_step = Transposed ? 256 : tile_step, square_step = Transposed ? tile_step : 256;
   const Index pace = divide_up(4 * cold.stride, count_steps(1, rows, depth));
   for (Index point = 0; point < points; ++point) {
     Walk operands(cold[point + 1], pace);

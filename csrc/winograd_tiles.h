@@ -10,7 +10,7 @@ namespace demitasse {
 
 template <class F>
 struct Tiles {
-  static constexpr int P = F::kPoints, kIn = F::kIn, kOut = F::kOut;
+  static constexpr int P = F::kPoints, kIn = F::kIn, kOut = F::kOut, kHalo = F::kTaps - 1;
   struct Image {
     Index height, width, channels;
   } from, to;
@@ -19,15 +19,15 @@ struct Tiles {
 
   Tiles(const Window& window, bool backward) {
     for (const Axis& axis : {window.rows, window.columns}) {
-      require(axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.padding <= 2 &&
-                  axis.in - 2 + axis.padding <= axis.out && axis.out <= axis.in + axis.padding,
-              "Winograd needs a 3x3 window with a stride of 1 and padding of at most 2");
+      require(axis.taps == F::kTaps && axis.stride == 1 && axis.dilation == 1 && axis.padding <= kHalo &&
+                  axis.in - kHalo + axis.padding <= axis.out && axis.out <= axis.in + axis.padding,
+              "Winograd needs its own size of window, a stride of 1, and padding that is less than the window");
       require(kIn > kOut || (axis.in <= 2 && axis.out <= 2 && axis.padding == 1), "the map is not 2x2");
     }
     from = {window.rows.in, window.columns.in, window.in_channels};
     to = {window.rows.out, window.columns.out, window.out_channels};
     if (backward) std::swap(from, to);
-    auto padding = [&](const Axis& axis) { return kIn == kOut ? 0 : backward ? 2 - axis.padding : axis.padding; };
+    auto padding = [&](const Axis& axis) { return kIn == kOut ? 0 : backward ? kHalo - axis.padding : axis.padding; };
     top = padding(window.rows), left = padding(window.columns);
     down = divide_up(to.height, kOut), across = divide_up(to.width, kOut);
     strips = window.batch * down, depth = round_up(from.channels, 16);
@@ -46,7 +46,7 @@ struct Tiles {
     static Index pitch(const Tiles& t) { return round_up((t.across * kOut + kIn - kOut) * t.from.channels, 16) + 32; }
     static Index floats(const Tiles& tiles) { return product({kIn + 1, pitch(tiles)}); }
 
-    // Will read the strips from `begin` to `end`, in order.
+    // Will read strips in order from `begin`. What the source stores is kept for those before `end`.
     Reader(const Tiles& tiles, Formula::Cursor& source, float* ring, Index begin, Index end)
         : t_(tiles), source_(source), ring_(ring), begin_(begin), end_(end) {
       fill(ring, floats(tiles), 0);
@@ -73,7 +73,7 @@ struct Tiles {
     Index begin_, end_;
   };
 
-  // Transforms one strip, whose first tile is number `tile` in v.
+  // Transforms one strip, whose first tile is number `tile` in v. Nothing reads the lanes past the last channel.
   HOT void transform_inputs(const float* const (&rows)[kIn], Index tile, Planes v) const {
     const Index channels = from.channels;
     for (Index column = 0; column < across; ++column, ++tile) {
@@ -84,8 +84,6 @@ struct Tiles {
         both_axes<kIn, P, F::input>([&](int i, int j) { return load(rows[i] + origin + j * step); },
                                     [&](int i, int j, Vec value) { store(target + (i * P + j) * stride, value); });
       }
-      for (Index point = 0; point < P * P && channels < depth; ++point)
-        std::fill_n(square + point * v.stride + channels / 16 * 256 + channels % 16, depth - channels, 0.f);
     }
   }
 

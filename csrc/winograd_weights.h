@@ -1,4 +1,4 @@
-// Weights into and out of the Winograd domain. They and their gradient are [out channel][9][in channel].
+// Weights into and out of the Winograd domain. They and their gradient are [out channel][tap][in channel].
 // A panel is [point][channel read][16 channels written]. Forward reads the input's channels and writes the output's;
 // backward is the other way round, with the taps flipped.
 #pragma once
@@ -11,7 +11,7 @@ namespace demitasse {
 
 template <class F>
 struct Filters {
-  static constexpr int P = F::kPoints;
+  static constexpr int P = F::kPoints, R = F::kTaps, kTaps = R * R;
   Index in, out;
   bool backward;
   Index from, to, depth, panels;
@@ -25,7 +25,7 @@ struct Filters {
         depth(round_up(from, 16)),
         panels(divide_up(to, kPanel)) {}
 
-  Index size() const { return product({out, 9, in}); }
+  Index size() const { return product({out, kTaps, in}); }
   Index panel_size() const { return P * P * Planes::stride_of(depth, kPanel); }
   Planes panel(const float* all, Index number) const {
     return {const_cast<float*>(all) + number * panel_size(), depth, kPanel};
@@ -37,15 +37,15 @@ struct Filters {
 
   // The stored lanes run over the channels read, so squares of them are transposed first.
   HOT void transform_forward(const float* weights, Index first, Planes u) const {
-    for (Index c = 0; c < depth; c += kLanes) {
-      Vec taps[kLanes][kPanelVecs][9];
+    for (Index c = 0; c < from; c += kLanes) {
+      Vec taps[kLanes][kPanelVecs][kTaps];
       for (int v = 0; v < kPanelVecs; ++v) {
         const Index filter = first + v * kLanes;
-        for (int tap = 0; tap < 9; ++tap) {
-          const float* w = weights + (filter * 9 + tap) * in + c;
+        for (int tap = 0; tap < kTaps; ++tap) {
+          const float* w = weights + (filter * kTaps + tap) * in + c;
           Vec square[kLanes];
           if (filter + kLanes <= out && c + kLanes <= in) {
-            UNROLL for (int n = 0; n < kLanes; ++n) square[n] = load(w + n * 9 * in);
+            UNROLL for (int n = 0; n < kLanes; ++n) square[n] = load(w + n * kTaps * in);
           } else {
             load_edge(w, out - filter, in - c, square);
           }
@@ -53,51 +53,51 @@ struct Filters {
           UNROLL for (int n = 0; n < kLanes; ++n) taps[n][v][tap] = square[n];
         }
       }
-      for (int n = 0; n < kLanes; ++n)
+      for (int n = 0; n < std::min<Index>(kLanes, from - c); ++n)
         for (int v = 0; v < kPanelVecs; ++v)
           transform_taps(taps[n][v], u.data + (c + n) * kPanel + v * kLanes, u.stride);
     }
   }
 
   __attribute__((noinline)) void load_edge(const float* w, Index filters, Index lanes, Vec* square) const {
-    for (int n = 0; n < kLanes; ++n) square[n] = n < filters ? load(w + n * 9 * in, lanes) : Vec{};
+    for (int n = 0; n < kLanes; ++n) square[n] = n < filters ? load(w + n * kTaps * in, lanes) : Vec{};
   }
 
   HOT void transform_backward(const float* weights, Index first, Planes u) const {
-    for (Index filter = 0; filter < depth; ++filter) {
-      const float* w = weights + filter * 9 * in + first;
+    for (Index filter = 0; filter < out; ++filter) {
+      const float* w = weights + filter * kTaps * in + first;
       prefetch_taps(w);
       for (int v = 0; v < kPanel; v += kLanes) {
-        Vec taps[9];
-        for (int tap = 0; tap < 9; ++tap) taps[8 - tap] = load(w + tap * in + v, filter < out ? in - first - v : 0);
+        Vec taps[kTaps];
+        for (int tap = 0; tap < kTaps; ++tap) taps[kTaps - 1 - tap] = load(w + tap * in + v, in - first - v);
         transform_taps(taps, u.data + filter * kPanel + v, u.stride);
       }
     }
   }
 
   static void transform_taps(const Vec* taps, float* u, Index stride) {
-    both_axes<3, P, F::weight>([&](int i, int j) { return taps[i * 3 + j]; },
+    both_axes<R, P, F::weight>([&](int i, int j) { return taps[i * R + j]; },
                                [&](int i, int j, Vec value) { store(u + (i * P + j) * stride, value); });
   }
 
   // A backward panel's lines lie far apart, where the hardware does not look ahead.
   void prefetch_taps(const float* filter) const {
     Walk walk(filter, 4 * in);
-    walk.next += 4 * 9 * 4 * in;
-    UNROLL for (int tap = 0; tap < 9; ++tap) walk.step();
+    walk.next += 4 * kTaps * 4 * in;
+    UNROLL for (int tap = 0; tap < kTaps; ++tap) walk.step();
   }
 
   // Turns the gradient of a backward panel into that of its weights.
   HOT void store_gradient(Index number, Planes du, float* gradient) const {
     const Index first = number * kPanel;
     for (Index filter = 0; filter < out; ++filter) {
-      float* w = gradient + filter * 9 * in + first;
+      float* w = gradient + filter * kTaps * in + first;
       prefetch_taps(w);
       for (int v = 0; v < kPanel; v += kLanes) {
-        Vec taps[9];
-        both_axes<P, 3, F::weight_t>([&](int i, int j) { return load(du[i * P + j] + filter * kPanel + v); },
-                                     [&](int i, int j, Vec value) { taps[i * 3 + j] = value; });
-        for (int tap = 0; tap < 9; ++tap) store(w + tap * in + v, taps[8 - tap], in - first - v);
+        Vec taps[kTaps];
+        both_axes<P, R, F::weight_t>([&](int i, int j) { return load(du[i * P + j] + filter * kPanel + v); },
+                                     [&](int i, int j, Vec value) { taps[i * R + j] = value; });
+        for (int tap = 0; tap < kTaps; ++tap) store(w + tap * in + v, taps[kTaps - 1 - tap], in - first - v);
       }
     }
   }

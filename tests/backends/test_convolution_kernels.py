@@ -5,6 +5,7 @@ from agreement import assert_close, check_against_reference, random_array, with_
 import demitasse as dm
 from demitasse import ops
 from demitasse.backends.cpu import algorithms
+from demitasse.backends.cpu.convolution import VARIANTS
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -38,15 +39,15 @@ def test_depthwise(build, seed):
 def winograd_case(variant, seed):
     """Even seeds have many tiles and odd ones many channels, which the kernel shares out differently."""
     rng = np.random.default_rng(seed)
-    small = variant == "map2"
-    padding = [(1, 1)] * 2 if small else [tuple(pair) for pair in rng.integers(0, 3, (2, 2)).tolist()]
-    spatial = rng.integers(1, 3, 2) if small else rng.integers(3, 8 if seed % 2 else 38, 2)
+    small, taps = variant == "map2", VARIANTS[variant].taps
+    padding = [(1, 1)] * 2 if small else [tuple(pair) for pair in rng.integers(0, taps, (2, 2)).tolist()]
+    spatial = rng.integers(1, 3, 2) if small else rng.integers(taps, 8 if seed % 2 else 38, 2)
     channels, filters = rng.integers(49, 100, 2) if seed % 2 else rng.integers(1, 50, 2)
     x = random_array(rng, rng.integers(1, 120 if small else 7), channels, *spatial)
-    return x, random_array(rng, filters, channels, 3, 3), padding
+    return x, random_array(rng, filters, channels, taps, taps), padding
 
 
-@pytest.mark.parametrize("variant", ["f43", "f23", "map2"])
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("seed", range(16))
 def test_winograd(build, variant, seed, monkeypatch):
     monkeypatch.setattr(algorithms, "_winograd_variant", lambda *_: variant)
@@ -55,7 +56,7 @@ def test_winograd(build, variant, seed, monkeypatch):
     assert check_against_reference(conv, [x, w], build).count(f"winograd_{variant}") == 2
 
 
-@pytest.mark.parametrize("variant", ["f43", "f23", "map2"])
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("seed", range(4))
 def test_winograd_with_one_gradient_or_fixed_weights(build, variant, seed, monkeypatch):
     monkeypatch.setattr(algorithms, "_winograd_variant", lambda *_: variant)

@@ -38,16 +38,16 @@ def _panels(channels: int) -> int:
 def _winograd_variant(op: _Convolution, read: Shape, written: Shape) -> str | None:
     """The cheapest way to make `written` from `read`; None for direct convolution."""
     window = op.window
-    if (window.size, window.stride, window.dilation, op.groups) != ((3, 3), (1, 1), (1, 1), 1):
+    if (window.stride, window.dilation, op.groups) != ((1, 1), (1, 1), 1):
         return None
-    if max(*window.before, *window.after) > 2:
-        return None
-    depth, columns = _panels(read[1]) * PANEL, _panels(written[1]) * PANEL
-    costs: dict[str | None, int] = {None: 9 * read[1] * columns * (math.prod(written) // written[1] + _WEIGHT_COST)}
-    for variant, (_, products) in VARIANTS.items():
+    depth, columns, pixels = read[1], _panels(written[1]) * PANEL, math.prod(written) // written[1]
+    costs: dict[str | None, int] = {None: math.prod(window.size) * depth * columns * (pixels + _WEIGHT_COST)}
+    for variant, (taps, _, products) in VARIANTS.items():
+        if window.size != (taps, taps) or max(*window.before, *window.after) >= taps:
+            continue
         if variant != "map2" or (window.before == (1, 1) and max(*read[2:], *written[2:]) <= 2):
             tiles = count_tiles(variant, written)
-            transforms = tiles * (depth + columns) * _TRANSFORM_COST
+            transforms = tiles * (_panels(depth) * PANEL + columns) * _TRANSFORM_COST
             costs[variant] = products * (depth * columns * (tiles + _WEIGHT_COST) + transforms)
     return min(costs, key=costs.__getitem__)
 
@@ -72,7 +72,7 @@ def _convolution(node: Node, op: Conv | ConvInputGradient, steady: set[Value]) -
         return _direct(node, op.window, op.groups, backward)
     if w not in steady or count_tiles(variant, y.shape) > _FEW_TILES:
         return [replace(node, op=Winograd(op.window, variant, backward, transformed=False))]
-    floats = _panels(y.shape[1]) * VARIANTS[variant][1] * (_panels(x.shape[1]) * PANEL + 1) * PANEL
+    floats = _panels(y.shape[1]) * VARIANTS[variant].products * (_panels(x.shape[1]) * PANEL + 1) * PANEL
     winograd = Winograd(op.window, variant, backward, transformed=True)
     return _from_derived_weights(node, WinogradWeights(variant, backward), floats, winograd)
 

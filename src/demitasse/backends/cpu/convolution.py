@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from demitasse.backends.builder import Builder
 from demitasse.backends.cpu.formulas import NO_SINK, output_and_sink, source
@@ -20,15 +20,25 @@ from demitasse.ops.products import Matmul
 from demitasse.ops.window import Window
 
 PANEL = 16
-VARIANTS = {"f43": (4, 36), "f23": (2, 16), "map2": (2, 9)}  # of Winograd's method: a tile's side, and its products
+
+
+class Variant(NamedTuple):
+    """One form of Winograd's method."""
+
+    taps: int  # the window's side
+    side: int  # a tile's
+    products: int  # for a tile
+
+
+VARIANTS = {"f43": Variant(3, 4, 36), "f23": Variant(3, 2, 16), "map2": Variant(3, 2, 9), "f45": Variant(5, 4, 64)}
 
 
 def count_tiles(variant: str, written: Shape) -> int:
-    return written[0] * math.prod(-(-size // VARIANTS[variant][0]) for size in written[2:])
+    return written[0] * math.prod(-(-size // VARIANTS[variant].side) for size in written[2:])
 
 
 def _winograd_products(variant: str, read: Shape, written: Shape) -> int:
-    return count_tiles(variant, written) * VARIANTS[variant][1] * read[1] * written[1]
+    return count_tiles(variant, written) * VARIANTS[variant].products * read[1] * written[1]
 
 
 @dataclass(frozen=True)
@@ -146,9 +156,16 @@ def _filters_last(w: Shape) -> Strides:
 @kernel(Conv, ConvInputGradient, when=is_depthwise, sources=(0,), has_sink=True)
 def _depthwise(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, Conv | ConvInputGradient)
+    window, backward = node.op.window, isinstance(node.op, ConvInputGradient)
+    slides = (
+        window.size in ((3, 3), (5, 5))
+        and window.dilation == (1, 1)
+        and max(window.stride) <= (1 if backward else 2)
+        and node.op.groups >= PANEL
+    )
     builder.launch(
-        "depthwise",
-        **describe_pass(node.op.window, node, backward=isinstance(node.op, ConvInputGradient)),
+        f"depthwise_{window.size[1]}s{window.stride[1]}" if slides else "depthwise",
+        **describe_pass(window, node, backward),
         weights=builder.place(node.inputs[1], _filters_last(node.inputs[1].shape)),
         source=source(builder, step, 0),
         **output_and_sink(builder, step),
