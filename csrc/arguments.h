@@ -38,6 +38,11 @@ struct Buffer {
   explicit operator bool() const { return slot >= 0; }
 };
 
+// Pixels lie `pitch` floats apart. That is more than their channels if they are a part of a concatenation.
+struct Output : Buffer<float> {
+  Index pitch = 0;
+};
+
 // What a program's kernels need of one of those arrays.
 struct Extent {
   Index bytes = 0, alignment = 1;
@@ -90,6 +95,12 @@ class Arguments {
   Buffer<T> buffer(const std::string& name, Index count, Index item_bytes = sizeof(T)) const {
     const auto& address = list(name, 2, 0);
     return buffer<T>(address[0], address[1], count, item_bytes);
+  }
+
+  // A kernel's output, of pixels by channels.
+  Output output(Index pixels, Index channels) const {
+    const Index pitch = has("pitch") ? number("pitch", channels) : channels;
+    return {buffer<float>("output", product({pixels - 1, pitch}) + channels), pitch};
   }
 
   template <class T>

@@ -84,7 +84,7 @@ struct Conv : Kernel {
   Split bands, units;
   Formula sink;
   Buffer<const float> packed;
-  Buffer<float> output;
+  Output output;
   Epilogue epilogue;
   std::vector<std::vector<Step>> steps;  // of each phase
   Index staged;
@@ -99,7 +99,8 @@ struct Conv : Kernel {
         source(Formula::source(arguments.part("source"), backward ? window.out_pixels() : window.in_pixels(),
                                from_channels, *this)),
         gather(window, backward, band_pixels(window, pixels), bool(source.plain()), true),
-        tasks(std::min(1e6, 1.0 * window.out_pixels() * window.out_channels * window.taps() * window.in_channels /
+        // With a few pixels, fetching the weights takes as long as the products for 8.
+        tasks(std::min(1e6, std::max(8.0, 1.0 * window.out_pixels()) * window.out_channels * window.taps() * window.in_channels /
                                 channels.groups / kLeastProducts)),
         bands(gather.bands(), tasks),
         units(channels.units(), bands.parts >= 12 ? 1 : std::min<Index>(tasks, 16) / bands.parts),
@@ -107,7 +108,7 @@ struct Conv : Kernel {
                            units.parts == 1 ? bands.parts : Split(pixels, pixels * to_channels / kLeastTask).parts,
                            *this)),
         packed(arguments.buffer<const float>("packed", product({channels.groups, channels.panels(), panel_size()}))),
-        output(arguments.buffer<float>("output", product({pixels, to_channels}))),
+        output(arguments.output(pixels, to_channels)),
         epilogue(sink, output),
         staged(own.take(gather.staged_floats())) {
     for (const Gather::Phase& phase : gather.phases) {
@@ -124,10 +125,10 @@ struct Conv : Kernel {
             const Epilogue::Bound& finish) const {
     channels.each(first_unit, end_unit, [&](Index group, Index column, Index columns) {
       const float* panels = run[packed] + (group * channels.panels() + column / kPanel) * panel_size();
-      float* results = run[output] + band.first * to_channels + group * channels.columns + column;
+      float* results = run[output] + band.first * output.pitch + group * channels.columns + column;
       for (size_t i = 0; i < steps.size(); ++i)
         multiply({input + group * channels.depth, panels, panel_size(), steps[i].data(), Index(steps[i].size()),
-                  results, to_channels, kPanel, columns, false, &finish, band.first, group * channels.columns + column},
+                  results, output.pitch, kPanel, columns, false, &finish, band.first, group * channels.columns + column},
                  gather.phases[i].pixels.data(), gather.phases[i].count(band));
     });
   }

@@ -31,7 +31,21 @@ struct Copy : Kernel {
   static void copy_line(const From* from, Index from_step, To* to, Index to_step, Index count) {
     if (std::is_same_v<From, To> && from_step == 1 && to_step == 1)
       return (void)std::memmove(to, from, count * sizeof(To));
-    for (Index i = 0; i < count; ++i) to[i * to_step] = To(from[i * from_step]);
+    _Pragma("GCC unroll 4") for (Index i = 0; i < count; ++i) to[i * to_step] = To(from[i * from_step]);
+  }
+
+  HOT static void transpose_rows(const float* from, Index across, float* to, Index down, Index rows, Index columns) {
+    for (Index c = 0; c < columns; c += kLanes)
+      for (Index r = 0; r < rows; r += kLanes) {
+        Vec square[kLanes];
+        UNROLL for (int n = 0; n < kLanes; ++n) {
+          square[n] = load(from + std::min(c + n, columns - 1) * across + r, rows - r);
+        }
+        transpose(square);
+        UNROLL for (int n = 0; n < kLanes; ++n) {
+          if (r + n < rows) store(to + (r + n) * down + c, square[n], columns - c);
+        }
+      }
   }
 
   // Tiles keep both sides of a transposition in the cache.
@@ -44,6 +58,11 @@ struct Copy : Kernel {
         copy_line(from + c * from_across, from_down, to + c * to_across, to_down, rows);
       return;
     }
+    if constexpr (std::is_same_v<From, To> && sizeof(To) == sizeof(float)) {
+      if (from_down == 1 && to_across == 1)
+        return transpose_rows(reinterpret_cast<const float*>(from), from_across, reinterpret_cast<float*>(to), to_down,
+                              rows, columns);
+    }
     const Index width = from_across > 1 ? kTile : columns;
     for (Index c = 0; c < columns; c += width)
       for (Index r = 0; r < rows; ++r)
@@ -52,15 +71,16 @@ struct Copy : Kernel {
   }
 
   bool run(const Run& run) const override {
-    const Index row_axis = sizes.size() - 2, rows = sizes[row_axis], strips = divide_up(rows, kTile);
+    const Index row_axis = sizes.size() - 2, rows = sizes[row_axis];
+    const Index height = sizes.back() < 8 ? 16 * kTile : kTile, strips = divide_up(rows, height);
     const Split split(elements / sizes.back() / rows * strips, elements / kLeastTask);
     run.parallel(split.parts, [&](Index part, float*) {
       for (Index i = split.begin(part); i < split.end(part); ++i) {
-        const Index row = i % strips * kTile;
+        const Index row = i % strips * height;
         Index from = row * from_strides[row_axis], to = row * to_strides[row_axis];
         for (Index axis = row_axis - 1, rest = i / strips; axis >= 0; rest /= sizes[axis--])
           from += rest % sizes[axis] * from_strides[axis], to += rest % sizes[axis] * to_strides[axis];
-        copy_rows(run[source] + from, run[output] + to, std::min(kTile, rows - row));
+        copy_rows(run[source] + from, run[output] + to, std::min(height, rows - row));
       }
     });
     return true;

@@ -12,14 +12,14 @@ struct Depthwise : Stencil {
 
   HOT void make(const Run& run, const Band& band, const float* input, float*) const override {
     const float* filters = run[weights];
-    float* results = run[output] + band.first * channels;
-    each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
+    float* results = run[output] + band.first * output.pitch;
+    each_group(band, [&, pitch = output.pitch](const auto& taps, const Group& group, Index c, Index lanes) {
       Vec sums[kGroup] = {};
       for (const Gather::Tap& tap : taps) {
         const Vec weight = load(filters + tap.number * channels + c, lanes);
         UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += weight * load(input + group[i].from + tap.from + c, lanes);
       }
-      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);
+      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * pitch + c, sums[i], lanes);
     });
   }
 };

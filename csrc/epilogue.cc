@@ -45,7 +45,7 @@ bool Epilogue::add_step(const Formula& sink, const Formula::Instruction& instruc
       step.operands.push_back({{}, std::vector<float>(channels_, source.constant)});
       continue;
     }
-    if (source.kind == Formula::kRead && step.action == kAdd && !same_place(source.buffer, output))
+    if (source.kind == Formula::kRead && step.action == kAdd && source.pitch == channels_ && !same_place(source.buffer, output))
       step.action = kAddTensor;
     else if (source.kind != Formula::kChannel)
       return false;
@@ -55,12 +55,12 @@ bool Epilogue::add_step(const Formula& sink, const Formula::Instruction& instruc
   return true;
 }
 
-Epilogue::Bound::Bound(const Epilogue& epilogue, const Run& run) : count_(0), channels_(epilogue.channels_) {
+Epilogue::Bound::Bound(const Epilogue& epilogue, const Run& run) : channels_(epilogue.channels_) {
   for (const Epilogue::Step& step : epilogue.steps_) {
     Step& bound = steps_[count_++] = {step.action, {}};
     for (size_t i = 0; i < step.operands.size(); ++i)
       bound.operands[i] = step.operands[i].buffer ? run[step.operands[i].buffer] : step.operands[i].constant.data();
-    if (step.action == kAddTensor) addend = bound.operands[0];
+    if (step.action == kAddTensor) addend_ = bound.operands[0];
   }
 }
 

@@ -64,15 +64,16 @@ class Epilogue {
       }
     }
 
-    // The tensor that it adds, if any, for a kernel to fetch ahead.
-    const float* addend = nullptr;
+    // This pixel of the tensor that it adds, or null. A kernel should fetch it ahead.
+    const float* addend(Index pixel) const { return addend_ ? addend_ + pixel * channels_ : nullptr; }
 
    private:
     struct Step {
       Action action;
       const float* operands[3];
     } steps_[kMostSteps];
-    Index count_, channels_;
+    Index count_ = 0, channels_;
+    const float* addend_ = nullptr;
   };
 
  private:

@@ -62,7 +62,7 @@ Formula::Formula(const Arguments& arguments, Index pixels, Index channels, Index
   totals_ = kernel.shared.take(product({2, parts, totals_per_part_}));  // doubles
 }
 
-// An operand is five numbers: its kind, and two addresses, or a constant's bits.
+// An operand is five numbers: its kind, and two addresses, or an address and a pitch, or a constant's bits.
 void Formula::read_operands(const Arguments& arguments, Kernel& kernel) {
   const std::vector<Index>& fields = arguments.list("operands");
   require(fields.size() % 5 == 0 && fields.size() <= 5 * kMostOperands, "the operands are malformed");
@@ -76,6 +76,11 @@ void Formula::read_operands(const Arguments& arguments, Kernel& kernel) {
     auto write = [&](Index count, Index bytes) {
       operand.buffer = arguments.buffer<char>(field[1], field[2], count, bytes);
     };
+    auto tensor_floats = [&] {
+      operand.pitch = std::max(field[3], channels_);
+      dense_ &= operand.pitch == channels_;
+      return product({pixels_ - 1, operand.pitch}) + channels_;
+    };
     Index registers = 0;
     switch (operand.kind) {
       case kTemporary:
@@ -84,10 +89,10 @@ void Formula::read_operands(const Arguments& arguments, Kernel& kernel) {
       case kResult:
         break;
       case kRead:
-        read(pixels_ * channels_, 4);
+        read(tensor_floats(), 4);
         break;
       case kWrite:
-        write(pixels_ * channels_, 4);
+        write(tensor_floats(), 4);
         break;
       case kChannel:
         read(channels_, 4), registers = period_;
@@ -164,7 +169,7 @@ Formula Formula::sink(const Arguments& arguments, Index pixels, Index channels, 
 }
 
 Buffer<const float> Formula::plain() const {
-  if (code_.size() != 1 || code_[0].opcode != kCopy) return {};
+  if (!dense_ || code_.size() != 1 || code_[0].opcode != kCopy) return {};
   const Operand& source = operands_[code_[0].sources[0]];
   return source.kind == kRead ? Buffer<const float>{source.buffer.slot, source.buffer.offset} : Buffer<const float>{};
 }
@@ -172,7 +177,7 @@ Buffer<const float> Formula::plain() const {
 void Formula::prefetch(const Run& run, Index first, Index pixels, Ahead& ahead) const {
   for (const Operand& operand : operands_)
     if (operand.kind == kRead || operand.kind == kWrite)
-      ahead.add(reinterpret_cast<const float*>(run[operand.buffer]) + first * channels_, pixels * channels_);
+      ahead.add(reinterpret_cast<const float*>(run[operand.buffer]) + first * operand.pitch, pixels * operand.pitch);
 }
 
 void Formula::finish(const Run& run) const {
@@ -238,13 +243,14 @@ Formula::Cursor::Cursor(const Formula& formula, const Run& run, float* own, Inde
 void Formula::Cursor::operator()(Index first, Index pixels, float* result, bool keep) {
   if (formula_.empty()) return;
   const Index channels = formula_.channels_, period = formula_.period_, total = pixels * channels;
-  for (Index done = 0; done < total; done += period) {
+  for (Index done = 0, a_period = period / channels; done < total; done += period, first += a_period) {
     const Index length = std::min(period, total - done);
-    for (Index column = 0; column < length; column += kBlock)
-      run_block(first * channels + done + column, column, std::min(kBlock, length - column),
-                result ? result + done + column : nullptr, keep);
+    const Index unbroken = formula_.dense_ ? length : channels;
+    for (Index start = 0, pixel = first; start < length; start += unbroken, ++pixel)
+      for (Index c = 0; c < unbroken; c += kBlock)
+        run_block(pixel, c, start + c, std::min(kBlock, unbroken - c), result ? result + done + start + c : nullptr, keep);
     if (!formula_.totals_per_part_) continue;
-    pending_pixels_ += length == period ? period / channels : length / channels;
+    pending_pixels_ += length == period ? a_period : length / channels;
     if (++pending_periods_ == kFlushAfter) flush();
   }
 }
@@ -253,15 +259,17 @@ void Formula::Cursor::run_columns(Index first, Index pixels, Index column, Index
   if (formula_.empty()) return;
   for (Index pixel = first; pixel < first + pixels; ++pixel)
     for (Index c = column, end = column + columns; c < end; c += kBlock)
-      run_block(pixel * formula_.channels_ + c, c, std::min(kBlock, end - c), nullptr, true);
+      run_block(pixel, c, c, std::min(kBlock, end - c), nullptr, true);
 }
 
-void Formula::Cursor::run_block(Index element, Index column, Index count, float* result, bool keep) {
+// `column` is the block's place in the period.
+void Formula::Cursor::run_block(Index pixel, Index channel, Index column, Index count, float* result, bool keep) {
+  const Index element = pixel * formula_.channels_ + channel;
   float* at[kMostOperands];
   for (size_t i = 0; i < formula_.operands_.size(); ++i) {
     const Kind kind = formula_.operands_[i].kind;
     at[i] = kind == kResult                     ? result
-            : kind == kRead || kind == kWrite   ? base_[i] + element
+            : kind == kRead || kind == kWrite   ? base_[i] + pixel * formula_.operands_[i].pitch + channel
             : kind == kChannel || kind == kSums ? base_[i] + column
                                                 : base_[i];
   }
@@ -295,7 +303,7 @@ void Formula::Cursor::run_block(Index element, Index column, Index count, float*
       case kMoments: {
         const Index stride = round_up(formula_.period_, kLanes), channels = formula_.channels_;
         float* pivots = target + 2 * stride;
-        if (pending_periods_ == 0) {
+        if (pending_periods_ == 0 && column < channels) {
           std::copy_n(from[0], std::min(count, channels), pivots);
           if (channels < kBlock) repeat(pivots, channels, formula_.period_);
         }

@@ -50,7 +50,7 @@ class Formula {
     void run_columns(Index first, Index pixels, Index column, Index columns);
 
    private:
-    void run_block(Index element, Index column, Index count, float* result, bool keep);
+    void run_block(Index pixel, Index channel, Index column, Index count, float* result, bool keep);
     void flush();
 
     const Formula& formula_;
@@ -69,6 +69,7 @@ class Formula {
     Kind kind;
     Buffer<char> buffer, second;  // the variance goes to `second`
     float constant = 0;
+    Index pitch = 0;  // of a tensor: from pixel to pixel
     Index own = 0;    // its registers in the thread's work space
     Index total = 0;  // its place among a part's totals
   };
@@ -83,6 +84,7 @@ class Formula {
 
   Index pixels_, channels_, parts_;
   Index period_;  // a whole number of pixels; per-channel operands and sums are repeated to this length
+  bool dense_ = true;  // no tensor has gaps between its pixels
   Index totals_ = 0, totals_per_part_ = 0;
   std::vector<Operand> operands_;
   std::vector<Instruction> code_;

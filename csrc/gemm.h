@@ -80,9 +80,9 @@ HOT void multiply_tile(const Product& p, const Row* rows, Walk ahead) {
     // The results' lines arrive while the products are made.
     UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(p.c + rows[r].to * p.row_stride + offset(p, v));
   }
-  if (p.epilogue && p.epilogue->addend)
+  if (p.epilogue && p.epilogue->addend(0))
     UNROLL for (int r = 0; r < Rows; ++r) {
-      const float* addend = p.epilogue->addend + (p.pixel + rows[r].to) * p.row_stride + p.channel;
+      const float* addend = p.epilogue->addend(p.pixel + rows[r].to) + p.channel;
       UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(addend + v * kLanes);
     }
   for (const Step *step = p.steps, *end = step + p.depth; step < end; ++step) {

@@ -62,13 +62,44 @@ inline Vec sign(Vec x) { return x > 0 ? splat(1) : x < 0 ? splat(-1) : x; }
     return each_lane(x, [](float lane) { return std::name(lane); }); \
   }
 FROM_STD(sqrt)
-FROM_STD(log)
 FROM_STD(log1p)
-FROM_STD(sin)
-FROM_STD(cos)
 FROM_STD(floor)
 FROM_STD(ceil)
 #undef FROM_STD
+
+// Takes the library's result in the lanes that are not `usual`, which few vectors have.
+template <class Function>
+inline Vec except_unusual(Ints usual, Vec result, Vec x, Function library) {
+  return all(usual) ? result : usual ? result : each_lane(x, library);
+}
+// x = 2^n m with m within a factor sqrt(2) of 1, and log(m) = 2 atanh(s) for s = (m - 1) / (m + 1).
+inline Vec log(Vec x) {
+  const Ints n = (Ints)((Bits)x - (Bits)splat(0.70710678f)) >> 23;
+  const Vec f = (Vec)((Bits)x - ((Bits)n << 23)) - 1, s = f / (f + 2), square = s * s;
+  Vec series = splat(2.f / 9);
+  UNROLL for (float term : {2.f / 7, 2.f / 5, 2.f / 3}) series = series * square + term;
+  const Vec power = __builtin_convertvector(n, Vec);
+  const Vec result = power * 0.693359375f + (f - s * (f - square * series) - power * 2.12194440e-4f);
+  return except_unusual((x >= 0x1p-126f) & (x < INFINITY), result, x, [](float lane) { return std::log(lane); });
+}
+// sin(x + quarters * pi/2), from the series of sin or cos at r = x - n pi/2, where |r| <= pi/4.
+template <class Function>
+inline Vec sine(Vec x, int quarters, Function library) {
+  const Vec shifted = x * 0.636619772f + kRounder, n = shifted - kRounder;
+  const Vec r = x - n * 0x1.92p0f - n * 0x1.fb4p-12f - n * 0x1.4442d2p-24f, square = r * r;  // pi/2 in three parts
+  Vec odd = splat(1.f / 362880), even = splat(-1.f / 3628800);
+  UNROLL for (float term : {-1.f / 5040, 1.f / 120, -1.f / 6}) odd = odd * square + term;
+  UNROLL for (float term : {1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1.f}) even = even * square + term;
+  const Bits quadrant = (Bits)shifted + quarters;
+  const Vec size = (quadrant & 1) != 0 ? even : r + r * square * odd;
+  return except_unusual((abs(x) < 100) & (x != 0), (Vec)((Bits)size ^ (quadrant & 2) << 30), x, library);
+}
+inline Vec sin(Vec x) {
+  return sine(x, 0, [](float lane) { return std::sin(lane); });
+}
+inline Vec cos(Vec x) {
+  return sine(x, 1, [](float lane) { return std::cos(lane); });
+}
 inline Vec softplus(Vec x) { return (0 > x ? Vec{} : x) + log1p(exp(-abs(x))); }
 inline Vec sigmoid(Vec x) { return 1 / (1 + exp(-x)); }
 // 1 - 2 / (e^2x + 1) cancels near 0, so the series to x^15 serves there: within 4 units in the last place.

@@ -10,14 +10,28 @@ namespace {
 struct SumPool : Stencil {
   using Stencil::Stencil;
 
+  // With few channels, as in response normalisation, vectors run along a whole row.
+  void along_rows(const Band& band, const float* input, float* results) const {
+    const Gather::Phase& phase = gather.phases[0];
+    const Index width = backward ? window.columns.in : window.columns.out, length = width * channels;
+    for (Index first = 0; first < band.pixels; first += width)
+      for (Index i = 0; i < length; i += kLanes) {
+        Vec sum{};
+        for (const Gather::Tap& tap : phase.taps) sum += load(input + phase.pixels[first].from + tap.from + i, length - i);
+        store(results + first * channels + i, sum, length - i);
+      }
+  }
+
   HOT void make(const Run& run, const Band& band, const float* input, float*) const override {
-    float* results = run[output] + band.first * channels;
-    each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
+    float* results = run[output] + band.first * output.pitch;
+    if (channels < kLanes && output.pitch == channels && window.rows.stride * window.columns.stride == 1)
+      return along_rows(band, input, results);
+    each_group(band, [&, pitch = output.pitch](const auto& taps, const Group& group, Index c, Index lanes) {
       Vec sums[kGroup] = {};
       for (const Gather::Tap& tap : taps) {
         UNROLL for (int i = 0; i < kGroup; ++i) sums[i] += load(input + group[i].from + tap.from + c, lanes);
       }
-      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);
+      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * pitch + c, sums[i], lanes);
     });
   }
 };
@@ -34,10 +48,10 @@ struct MaxPool : Stencil {
   float padding() const override { return -INFINITY; }
 
   HOT void make(const Run& run, const Band& band, const float* input, float*) const override {
-    float* results = run[output] + band.first * channels;
+    float* results = run[output] + band.first * output.pitch;
     float* chosen = positions ? run[positions] + band.first * channels : nullptr;
     const std::uint32_t origin = gather.position(band);
-    each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
+    each_group(band, [&, pitch = output.pitch](const auto& taps, const Group& group, Index c, Index lanes) {
       Vec best[kGroup];
       Bits choice[kGroup];
       UNROLL for (int i = 0; i < kGroup; ++i) best[i] = splat(-INFINITY), choice[i] = Bits{};
@@ -50,7 +64,7 @@ struct MaxPool : Stencil {
         }
       }
       UNROLL for (int i = 0; i < kGroup; ++i) {
-        store(results + group[i].to * channels + c, best[i], lanes);
+        store(results + group[i].to * pitch + c, best[i], lanes);
         const Bits position = best[i] == -INFINITY ? ~Bits{} : choice[i] + (origin + group[i].position);
         if (chosen) store(chosen + group[i].to * channels + c, (Vec)position, lanes);
       }
@@ -73,9 +87,9 @@ struct MaxUnpool : Stencil {
   HOT void make(const Run& run, const Band& band, const float* input, float* own) const override {
     Formula::Cursor read(positions, run, own);
     const float* chosen = gather.stage(band, read, run[positions.plain()], 0, own + staged_positions);  // padding's values are 0
-    float* results = run[output] + band.first * channels;
+    float* results = run[output] + band.first * output.pitch;
     const std::uint32_t origin = gather.position(band);
-    each_group(band, [&, channels = channels](const auto& taps, const Group& group, Index c, Index lanes) {
+    each_group(band, [&, pitch = output.pitch](const auto& taps, const Group& group, Index c, Index lanes) {
       Vec sums[kGroup] = {};
       for (const Gather::Tap& tap : taps) {
         UNROLL for (int i = 0; i < kGroup; ++i) {
@@ -83,7 +97,7 @@ struct MaxUnpool : Stencil {
           sums[i] += (Bits)load(chosen + at, lanes) == origin + group[i].position ? load(input + at, lanes) : Vec{};
         }
       }
-      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * channels + c, sums[i], lanes);
+      UNROLL for (int i = 0; i < kGroup; ++i) store(results + group[i].to * pitch + c, sums[i], lanes);
     });
   }
 };

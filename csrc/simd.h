@@ -121,9 +121,16 @@ inline void transpose(Vec (&rows)[kLanes]) {
   }
 }
 
+inline bool all(Ints mask) {
+  int found = -1;
+  for (int i = 0; i < kLanes; ++i) found &= mask[i];
+  return found;
+}
+
+constexpr float kRounder = 12582912.f;  // 1.5 * 2^23: adding it leaves a whole number in the low bits
+
 // e^x = 2^n e^r with |r| <= ln(2)/2, and e^r from its series to r^7: within 2 units in the last place.
 inline Vec exp(Vec x) {
-  constexpr float kRounder = 12582912.f;  // 1.5 * 2^23: adding it leaves a whole number in the low bits
   x = x < -104.f ? splat(-104.f) : x;
   x = x > 89.f ? splat(89.f) : x;
   const Vec shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;

@@ -20,7 +20,7 @@ class Sliding : public Kernel {
         lines_(window_.batch * rows_.out, window_.out_pixels() * channels_ / (kLeastTask / 2)),
         sink_(Formula::sink(arguments.part("sink"), lines_.count * columns_.out, channels_, lines_.parts, *this)),
         weights_(arguments.buffer<const float>("weights", window_.taps() * channels_)),
-        output_(arguments.buffer<float>("output", product({lines_.count, columns_.out, channels_}))),
+        output_(arguments.output(window_.batch * rows_.out * columns_.out, channels_)),
         epilogue_(sink_, output_),
         ring_(own.take(source_.plain() ? 0 : product({rows_.taps, columns_.in, channels_}))) {
     require(window_.out_channels == channels_ && channels_ >= kLanes, "the channels differ, or are too few");
@@ -75,7 +75,7 @@ class Sliding : public Kernel {
   HOT void make(const Row* rows, int count, Index column, Index pixel, float* output,
                 const Epilogue::Bound& epilogue) const {
     const Index channels = channels_, width = columns_.in, left = column * Stride - columns_.padding;
-    const Index next_tap = backward_ ? -channels : channels;
+    const Index next_tap = backward_ ? -channels : channels, pitch = output_.pitch;
     for (Index next = 0; next < channels; next += kLanes) {
       const Index c = std::min(next, channels - kLanes);  // a last, short vector makes some channels again
       Vec sums[Width][1] = {};
@@ -92,7 +92,7 @@ class Sliding : public Kernel {
         }
       }
       epilogue(sums, [&](int i) { return pixel + i; }, c, kLanes);
-      UNROLL for (int i = 0; i < Width; ++i) store(output + (pixel + i) * channels + c, sums[i][0]);
+      UNROLL for (int i = 0; i < Width; ++i) store(output + (pixel + i) * pitch + c, sums[i][0]);
     }
   }
 
@@ -104,7 +104,7 @@ class Sliding : public Kernel {
   Split lines_;  // the output's rows, through the whole batch
   Formula sink_;
   Buffer<const float> weights_;
-  Buffer<float> output_;
+  Output output_;
   Epilogue epilogue_;
   Index ring_;
 };

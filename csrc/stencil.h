@@ -16,7 +16,7 @@ struct Stencil : Kernel {
   Gather gather;
   Split bands;
   Formula sink;
-  Buffer<float> output;
+  Output output;
   Index staged;
 
   explicit Stencil(const Arguments& arguments)
@@ -29,7 +29,7 @@ struct Stencil : Kernel {
         gather(window, backward, band_pixels(window, backward), bool(source.plain())),
         bands(gather.bands(), window.in_pixels() * channels / kLeastTask),
         sink(Formula::sink(arguments.part("sink"), to_pixels, channels, bands.parts, *this)),
-        output(arguments.buffer<float>("output", to_pixels * channels)),
+        output(arguments.output(to_pixels, channels)),
         staged(own.take(gather.staged_floats())) {
     require(window.out_channels == channels, "the channels differ");
   }

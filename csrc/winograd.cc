@@ -42,7 +42,7 @@ class Winograd : public Kernel {
         source_(Formula::source(arguments.part("source"), tiles_.first_read(tiles_.strips), filters_.from, *this)),
         weights_(arguments.optional<const float>("weights", filters_.size())),
         transformed_(arguments.optional<const float>("transformed", product({filters_.panels, filters_.panel_size()}))),
-        output_(arguments.optional<float>("output", pixels_ * filters_.to)),
+        output_(arguments.has("output") ? arguments.output(pixels_, filters_.to) : Output{}),
         gradient_(arguments.optional<float>("weight_gradient", filters_.size())) {
     require(!output_ || weights_ || transformed_, "the weights are missing");
     require(!gradient_ || filters_.backward, "only the backward pass has a weight gradient");
@@ -50,6 +50,7 @@ class Winograd : public Kernel {
     plan();
     const Index parts = by_panels_ ? Split(pixels_, pixels_ * filters_.to / kLeastTask).parts : blocks_.parts;
     sink_.emplace(Formula::sink(arguments.part("sink"), pixels_, filters_.to, parts, *this));
+    epilogue_.emplace(*sink_, output_);
   }
 
   bool run(const Run& run) const override {
@@ -139,12 +140,13 @@ class Winograd : public Kernel {
     std::optional<Formula::Cursor> sink, activations;
     if (end_panel - first_panel == filters_.panels) sink.emplace(*sink_, run, own, part);
     if (gradient_) activations.emplace(*activations_, run, own);
+    const Epilogue::Bound epilogue(*epilogue_, run);
     Reader reader(tiles_, source, own + ring_, begin, first_panel == 0 ? end : 0);
     const Planes v(own + v_, block_tiles_, filters_.depth), m(own + m_, block_tiles_, kPanel);
 
     for (Index first = begin; first < end; first += block_strips_) {
       const Index strips = std::min(block_strips_, end - first), tiles = strips * tiles_.across;
-      Ahead ahead = next_block(run, first + strips, std::min(end, first + strips + block_strips_));
+      Ahead ahead = next_block(run, epilogue, first + strips, std::min(end, first + strips + block_strips_));
       ahead.spread_over((end_panel - first_panel) * ((output_ ? count_steps(kPlanes, tiles, filters_.from) : 0) +
                                            (gradient_ ? count_steps(kPlanes, filters_.from, tiles) : 0)) +
                         1);
@@ -152,7 +154,7 @@ class Winograd : public Kernel {
       for (Index panel = first_panel; output_ && panel < end_panel; ++panel) {
         const Planes weights = filters_.panel(u, panel);
         multiply_planes<false>(kPlanes, tiles, filters_.from, v, weights, m, false, weights, ahead);
-        tiles_.store_outputs(first, strips, panel, m, run[output_]);
+        tiles_.store_outputs(first, strips, panel, m, run[output_], output_.pitch, epilogue);
       }
       if (sink) run_sink(*sink, first);
       if (!gradient_) continue;
@@ -167,11 +169,12 @@ class Winograd : public Kernel {
   }
 
   // The pixels that these strips will read and write.
-  Ahead next_block(const Run& run, Index begin, Index end) const {
+  Ahead next_block(const Run& run, const Epilogue::Bound& epilogue, Index begin, Index end) const {
     Ahead ahead;
     const Index read = tiles_.first_read(begin), first = tiles_.first_written(begin);
     const Index pixels = tiles_.first_written(end) - first;
-    if (output_) ahead.add(run[output_] + first * filters_.to, pixels * filters_.to);
+    if (output_) ahead.add(run[output_] + first * output_.pitch, pixels * output_.pitch);
+    if (epilogue.addend(0)) ahead.add(epilogue.addend(first), pixels * filters_.to);
     sink_->prefetch(run, first, pixels, ahead);
     if (activations_) activations_->prefetch(run, first, pixels, ahead);
     source_.prefetch(run, read, tiles_.first_read(end) - read, ahead);
@@ -218,7 +221,7 @@ class Winograd : public Kernel {
     multiply_planes<false>(kPlanes, end_strip * tiles_.across - start, filters_.from, v, u, m, false,
                            transformed_ ? u : v, nothing);
     m.data += (first - start) * kPanel;
-    tiles_.store_outputs(first_strip, end_strip - first_strip, panel, m, run[output_]);
+    tiles_.store_outputs(first_strip, end_strip - first_strip, panel, m, run[output_], output_.pitch, {*epilogue_, run});
   }
 
   Window window_;
@@ -228,7 +231,9 @@ class Winograd : public Kernel {
   Formula source_;
   std::optional<Formula> activations_, sink_;
   Buffer<const float> weights_, transformed_;
-  Buffer<float> output_, gradient_;
+  Output output_;
+  Buffer<float> gradient_;
+  std::optional<Epilogue> epilogue_;
 
   bool by_panels_ = false;
   Index block_strips_ = 0, block_tiles_ = 0;

@@ -2,6 +2,7 @@
 // strips are numbered through the whole batch.
 #pragma once
 
+#include "epilogue.h"
 #include "window.h"
 #include "winograd_gemm.h"
 #include "winograd_transforms.h"
@@ -87,27 +88,32 @@ struct Tiles {
     }
   }
 
-  // Turns one panel of products, m[point][tile][16], into pixels.
-  HOT void store_outputs(Index first, Index count, Index panel, Planes m, float* output) const {
-    const Index channels = to.channels;
+  // Turns one panel of products, m[point][tile][16], into pixels that lie `pitch` floats apart.
+  HOT void store_outputs(Index first, Index count, Index panel, Planes m, float* output, Index pitch,
+                         const Epilogue::Bound& epilogue) const {
     const float* products = m.data;
     for (Index strip = first; strip < first + count; ++strip) {
-      float* corner = output + first_written(strip) * channels + panel * kPanel;
-      const Index rows = std::min<Index>(kOut, to.height - strip % down * kOut);
-      for (Index column = 0; column < to.width; column += kOut, products += kPanel, corner += kOut * channels)
-        for (Index v = 0, lanes = channels - panel * kPanel; v < kPanel && v < lanes; v += kLanes) {
-          const Index step = opaque(channels), pitch = opaque(to.width * channels), stride = opaque(m.stride);
-          auto read = [&](int i, int j) { return load(products + (i * P + j) * stride + v); };
-          if (rows == kOut && column + kOut <= to.width && v + kLanes <= lanes) {
-            both_axes<P, kOut, F::output>(
-                read, [&](int i, int j, Vec value) { store(corner + i * pitch + j * step + v, value); });
+      const Index rows = std::min<Index>(kOut, to.height - strip % down * kOut), origin = first_written(strip);
+      for (Index column = 0; column < to.width; column += kOut, products += kPanel)
+        for (Index v = 0, c = panel * kPanel; v < kPanel && c < to.channels; v += kLanes, c += kLanes) {
+          const Index step = opaque(pitch), width = opaque(to.width), stride = opaque(m.stride);
+          const Index columns = std::min<Index>(kOut, width - column), lanes = to.channels - c;
+          float* corner = output + (origin + column) * step + c;
+          Vec tile[kOut * kOut][1];
+          both_axes<P, kOut, F::output>([&](int i, int j) { return load(products + (i * P + j) * stride + v); },
+                                        [&](int i, int j, Vec value) { tile[i * kOut + j][0] = value; });
+          auto pixel = [&](Index n) {  // past the image's edge, any of its pixels will do
+            return origin + std::min(n / kOut, rows - 1) * width + column + std::min(n % kOut, columns - 1);
+          };
+          epilogue(tile, pixel, c, lanes);
+          auto place = [&](int n) { return corner + (n / kOut * width + n % kOut) * step; };
+          if (rows == kOut && columns == kOut && lanes >= kLanes) {
+            UNROLL for (int n = 0; n < kOut * kOut; ++n) store(place(n), tile[n][0]);
             continue;
           }
-          Vec tile[kOut][kOut];
-          both_axes<P, kOut, F::output>(read, [&](int i, int j, Vec value) { tile[i][j] = value; });
-          for (Index i = 0; i < rows; ++i)
-            for (Index j = 0; j < std::min<Index>(kOut, to.width - column); ++j)
-              store(corner + i * pitch + j * step + v, tile[i][j], lanes - v);
+          UNROLL for (int n = 0; n < kOut * kOut; ++n) {
+            if (n / kOut < rows && n % kOut < columns) store(place(n), tile[n][0], lanes);
+          }
         }
     }
   }

@@ -7,14 +7,14 @@ any other value that lies differently is copied, once.
 from typing import Any
 
 from demitasse.backends.base import Backend
-from demitasse.backends.placement import Placed
+from demitasse.backends.placement import NARROWEST_PART, Placed
 from demitasse.backends.steps import Launch, Step
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
 from demitasse.core.layout import Strides
 from demitasse.core.op import Identity
-from demitasse.core.spec import Array, Spec
-from demitasse.ops.shape import Reshape
+from demitasse.core.spec import Array, Spec, float32
+from demitasse.ops.shape import Concatenate, Reshape
 
 
 class Builder:
@@ -29,6 +29,33 @@ class Builder:
         self._undecided: dict[Value, Placed] = {}  # inputs whose layout is still ours to choose
         self._copies: dict[tuple[Value, Strides], Placed] = {}
         self._nodes: list[Node] = []  # of the step at hand
+        self._parts: dict[Value, tuple[Value, int]] = {}  # the concatenation that a value joins, and its first channel
+
+    def expect(self, node: Node) -> None:
+        """Learn of a node ahead of time. The parts of a concatenation of channels can then be made in their places."""
+        if isinstance(node.op, Concatenate) and node.op.axis == 1 and node.outputs[0].dtype == float32:
+            start = 0
+            for x in node.inputs:
+                if x.shape[1] >= NARROWEST_PART:
+                    self._parts.setdefault(x, (node.outputs[0], start))
+                start += x.shape[1]
+
+    def is_part(self, value: Value) -> bool:
+        return value in self._parts
+
+    def is_placed(self, value: Value) -> bool:
+        return value in self._places
+
+    def home(self, value: Value) -> Placed:
+        """Where a kernel that can leave gaps between pixels is to write a value, with its channels last."""
+        chain = [value]  # each is a part of the next
+        while not self.is_placed(chain[-1]) and self.is_part(chain[-1]):
+            chain.append(self._parts[chain[-1]][0])
+        whole = chain.pop()
+        placed = self._places.get(whole) or self.output(whole, layout.channels_last(whole.shape))
+        for part in reversed(chain):
+            placed = self.put(part, placed.along(1, self._parts[part][1], part.shape[1]))
+        return placed
 
     def new_slot(self) -> int:
         self.slots += 1

@@ -9,6 +9,8 @@ from demitasse.core.op import Identity, Op
 from demitasse.core.spec import Array, DType, Shape
 from demitasse.ops.shape import BroadcastTo, Reshape, Slice, Transpose
 
+NARROWEST_PART = 16  # channels. Fewer are copied faster than a kernel can hop from pixel to pixel.
+
 
 @dataclass(eq=False, slots=True)
 class Buffer:
@@ -46,9 +48,26 @@ class Placed:
     def fills_buffer(self) -> bool:
         return self.is_dense and math.prod(self.shape) * self.dtype.itemsize == self.buffer.size
 
+    @property
+    def pitch(self) -> int | None:
+        """From pixel to pixel, if the channels lie last and are all those of a dense tensor, or a wide part of them."""
+        if len(self.shape) < 2:
+            return None
+        batch, channels, *spatial = self.shape
+        pitch = max(channels, min(filter(None, (self.strides[0], *self.strides[2:])), default=0))
+        first, _, *rest = layout.channels_last((batch, pitch, *spatial))
+        is_wide = channels >= min(pitch, NARROWEST_PART)
+        return pitch if is_wide and self.strides == (first, int(channels > 1), *rest) else None
+
     def array(self, memories: list[Array]) -> Array:
         slot, offset = self.address
         return layout.shaped(memories[slot], self.shape, self.dtype, self.strides, offset)
+
+    def along(self, axis: int, start: int, size: int) -> "Placed":
+        """A run of positions on one axis."""
+        shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+        strides = tuple(step if count > 1 else 0 for count, step in zip(shape, self.strides, strict=True))
+        return replace(self, shape=shape, strides=strides, start=self.start + start * self.strides[axis])
 
     def viewed(self, op: Op, shape: Shape) -> "Placed | None":
         """The place of a view op's result, if strides can express it."""

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from demitasse import ops
 from demitasse.caffe.errors import DefinitionError, suggestion
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array, Shape, float32
+from demitasse.core.tensor import Tensor
 from demitasse.nn import init
 from demitasse.nn.init import Initializer
 
@@ -28,6 +30,15 @@ def filled(shape: Sequence[int], filler: Any, seed: int) -> Array:
     if 0 in shape:
         return np.zeros(shape, float32)
     return np.asarray(_TYPES[filler.type](shape, filler)(shape, np.random.default_rng(seed)), float32)
+
+
+def drawn(shape: Shape, filler: Any, stream: ops.RandomStream) -> Tensor | None:
+    """Likewise from the engine's random numbers, if the filler is a plain uniform or gaussian one."""
+    if filler.type == "uniform":
+        return ops.uniform(shape, stream) * (filler.max - filler.min) + filler.min
+    if filler.type == "gaussian" and filler.sparse == _DENSE:
+        return ops.normal(shape, stream) * filler.std + filler.mean
+    return None
 
 
 def _constant(shape: Shape, filler: Any) -> Initializer:

@@ -31,6 +31,8 @@ def lower(graph: Graph, backend: Backend, layouts: list[Strides], first_variable
     builder = Builder(backend, graph.updates, {*graph.results, *(x for step in steps for x in step.inputs)})
     for number, (value, strides) in enumerate(zip(graph.inputs, layouts, strict=True)):
         builder.add_input(value, strides, free=number >= first_variable)
+    for node in graph.nodes:
+        builder.expect(node)
     for step in steps:
         builder.emit(step)
     outputs = [handed_out(builder, builder.place(y)) for y in graph.outputs]
@@ -64,7 +66,7 @@ def _assign(builder: Builder, assignments: list[tuple[Placed, Placed]]) -> None:
     for old, new in assignments:
         last = last_touch.get(old.buffer, -1)
         safe = last > last_risk and (new.buffer, old.buffer) in builder.launches[last].may_overwrite
-        if safe and new.buffer.slot == 0 and (new.strides, new.start) == (old.strides, 0):
+        if safe and new.buffer.slot == 0 and new.fills_buffer and new.strides == old.strides:
             new.buffer.slot = old.buffer.slot
         else:
             builder.copy(new, old)

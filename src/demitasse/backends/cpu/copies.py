@@ -1,4 +1,4 @@
-"""Kernels that only move elements: changes of layout and type, concatenation and padding."""
+"""Kernels that only move or fill elements: changes of layout and type, concatenation, padding, random numbers."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from demitasse.core.layout import Strides
 from demitasse.core.op import Op
 from demitasse.core.spec import Shape
 from demitasse.ops.elementwise import Cast
-from demitasse.ops.random import Increment
+from demitasse.ops.random import Increment, Uniform
 from demitasse.ops.shape import BroadcastTo, Concatenate, Slice, Unslice
 
 _CASTS = {"bool_to_float32", "int32_to_float32", "int64_to_float32", "int32_to_int64"}
@@ -56,12 +56,12 @@ def _cast(builder: Builder, node: Node, step: Step) -> None:
 def _concatenate(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, Concatenate)
     parts, (y,), axis = [builder.place(x) for x in node.inputs], node.outputs, node.op.axis
-    output, start = builder.output(y, _like(parts[0], y.shape)), 0
+    has_home = builder.is_placed(y) or (builder.is_part(y) and parts[0].pitch)
+    output, start = builder.home(y) if has_home else builder.output(y, _like(parts[0], y.shape)), 0
     for part in parts:
-        stop = start + part.shape[axis]
-        slices = tuple((start, stop, 1) if other == axis else (None, None, 1) for other in range(len(y.shape)))
-        builder.copy(part, _part(output, Slice(slices), part.shape))
-        start = stop
+        if part != (place := output.along(axis, start, part.shape[axis])):
+            builder.copy(part, place)
+        start += part.shape[axis]
 
 
 def _goes_forward(node: Node) -> bool:
@@ -76,6 +76,13 @@ def _unslice(builder: Builder, node: Node, step: Step) -> None:
     output, fill = builder.output(y, _like(x, y.shape)), Value.of(np.full((), node.op.fill, y.dtype))
     builder.copy(_part(builder.place(fill), BroadcastTo(y.shape), y.shape), output)
     builder.copy(x, _part(output, Slice(node.op.slices), x.shape))
+
+
+@kernel(Uniform, when=lambda node: True)
+def _uniform(builder: Builder, node: Node, step: Step) -> None:
+    (state,), (y,) = node.inputs, node.outputs
+    output = builder.output(y, layout.channels_last(y.shape))
+    builder.launch("uniform", count=y.spec.size, state=builder.rows(state), output=output)
 
 
 @kernel(Increment, when=lambda node: True)

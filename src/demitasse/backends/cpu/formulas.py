@@ -45,8 +45,10 @@ def _is_number(value: Value) -> bool:
 
 
 class _Assembler:
-    def __init__(self, builder: Builder, region: Region, strides: Strides) -> None:
-        self.builder, self.region, self.strides = builder, region, strides
+    def __init__(self, builder: Builder, region: Region, strides: Strides | None = None) -> None:
+        """With `strides`, all tensors lie so. Otherwise their channels lie last, and gaps may part their pixels."""
+        self.builder, self.region, self.by_pixel = builder, region, strides is None
+        self.strides = layout.channels_last(region.shape) if strides is None else strides
         self.operands: list[list[Any]] = []
         self.code: list[int] = []
         self.registers: dict[Value, int] = {}
@@ -59,7 +61,8 @@ class _Assembler:
         if kind in (_Kind.WRITE, _Kind.WRITE_BOOL, _Kind.SUMS):
             self.written += [placed.buffer for placed in (first, second) if placed]
         address = [first] if isinstance(first, Placed) else [first or 0, 0]
-        self.operands.append([kind, *address, *([second] if second else [-1, 0])])
+        pitch = first.pitch if self.by_pixel and kind in (_Kind.READ, _Kind.WRITE) else None
+        self.operands.append([kind, *address, *([second] if second else [pitch or -1, 0])])
         return len(self.operands) - 1
 
     def constant(self, number: float) -> int:
@@ -81,10 +84,14 @@ class _Assembler:
             return self.operand(_Kind.STREAM, self.builder.rows(x))
         if x.shape != self.region.shape:
             return self.operand(_Kind.SCALAR if x.spec.size == 1 else _Kind.CHANNEL, self.builder.rows(x))
-        placed = self.builder.place(x, self.strides)
         if x.dtype == bool_:
-            return self.instruct("load_bool", self.temporary(), self.operand(_Kind.READ_BOOL, placed))
-        return self.operand(_Kind.READ, placed)
+            flags = self.operand(_Kind.READ_BOOL, self.builder.place(x, self.strides))
+            return self.instruct("load_bool", self.temporary(), flags)
+        as_it_lies = self.by_pixel and self.builder.is_placed(x) and self.builder.place(x).pitch
+        return self.operand(_Kind.READ, self.builder.place(x, None if as_it_lies else self.strides))
+
+    def output(self, y: Value) -> Placed:
+        return self.builder.home(y) if self.by_pixel else self.builder.output(y, self.strides)
 
     def last_read_of(self, y: Value, target: Placed) -> int:
         """The last node that reads memory which `y` will or may overwrite."""
@@ -96,8 +103,7 @@ class _Assembler:
                 self.may_overwrite.add((target.buffer, home.buffer))
         return max((self.last_use[x] for x, placed in places.items() if placed.buffer in overwritten), default=-1)
 
-    def assemble(self, given: dict[Value, Placed]) -> dict[str, Any]:
-        """`given` has the places of stored values that are already settled."""
+    def assemble(self) -> dict[str, Any]:
         region, stored = self.region, set(self.region.stored)
         self.registers = {x: self.load(x) for x in region.inputs}
         late_stores = []
@@ -119,12 +125,12 @@ class _Assembler:
                 target = self.operand(_Kind.RESULT)
                 if y in stored:
                     late_stores.append(
-                        ("keep", self.operand(_Kind.WRITE, self.builder.output(y, self.strides)), target)
+                        ("keep", self.operand(_Kind.WRITE, self.output(y)), target)
                     )
             elif y not in stored:
                 target = self.temporary()
             else:
-                placed = self.builder.put(y, given[y]) if y in given else self.builder.output(y, self.strides)
+                placed = self.output(y)
                 target = write = self.operand(_Kind.WRITE_BOOL if y.dtype == bool_ else _Kind.WRITE, placed)
                 if self.last_read_of(y, placed) > number or y.dtype == bool_:
                     target = self.temporary()
@@ -142,9 +148,11 @@ def source(builder: Builder, step: Step, place: int) -> dict[str, Any]:
     assert step.node
     x = step.node.inputs[place]
     if place in step.sources:
-        return _Assembler(builder, step.sources[place], layout.channels_last(x.shape)).assemble({})
+        return _Assembler(builder, step.sources[place]).assemble()
+    as_it_lies = x.dtype == float32 and builder.is_placed(x) and builder.place(x).pitch
+    placed = builder.place(x) if as_it_lies else builder.pixels(x)
     return {
-        "operands": [_Kind.READ, builder.pixels(x), -1, 0, _Kind.RESULT, 0, 0, -1, 0],
+        "operands": [_Kind.READ, placed, placed.pitch or -1, 0, _Kind.RESULT, 0, 0, -1, 0],
         "code": [_OPCODES["copy"], 1, 0, 0, 0, 0],
     }
 
@@ -156,13 +164,22 @@ def output_and_sink(builder: Builder, step: Step) -> dict[str, Any]:
     """Place a kernel's first output, with channels last, and assemble what runs on it."""
     assert step.node
     y = step.node.outputs[0]
-    output = builder.output(y, layout.channels_last(y.shape))
     if step.sink is None:
-        return {"output": output, "sink": NO_SINK}
+        output = builder.home(y)
+        return {"output": output, "pitch": output.pitch, "sink": NO_SINK}
     elementwise = {node.outputs[0] for node in step.sink.nodes if node.op.elementwise}
     heirs = [value for value in step.sink.stored if value in elementwise and value.dtype == float32]
-    given = {heirs[-1]: output} if heirs and step.only_sink_reads else {}
-    return {"output": output, "sink": _Assembler(builder, step.sink, output.strides).assemble(given)}
+    heir = heirs[-1] if heirs and step.only_sink_reads else y
+    output = builder.put(y, builder.home(heir))
+    return {"output": output, "pitch": output.pitch, "sink": _Assembler(builder, step.sink).assemble()}
+
+
+def _has_gaps(builder: Builder, region: Region) -> bool:
+    """Whether it reads or writes some of a wider tensor's channels."""
+    read = [builder.place(x) for x in region.inputs if x.shape == region.shape and builder.is_placed(x)]
+    if any(not placed.pitch for placed in read):
+        return False
+    return any(map(builder.is_part, region.stored)) or any(not placed.is_dense for placed in read)
 
 
 def emit_map(builder: Builder, step: Step) -> None:
@@ -172,13 +189,13 @@ def emit_map(builder: Builder, step: Step) -> None:
     by_channel = any(x.shape != region.shape and x.spec.size > 1 for x in inputs) or any(
         isinstance(node.op, ChannelSum | Moments | Dropout) for node in region.nodes
     )
-    if by_channel:
-        strides = layout.channels_last(region.shape)
-    else:  # any layout will do, so follow an input: best one that cannot move
+    strides = None
+    if not (by_channel or _has_gaps(builder, region)):
+        # Any layout will do, so follow an input: best one that cannot move.
         full = sorted((x for x in inputs if x.shape == region.shape and size > 1), key=builder.is_decided, reverse=True)
         strides = next((p.strides for p in map(builder.place, full) if p.is_dense), layout.dense(region.shape))
-    channels = region.shape[1] if by_channel and len(region.shape) > 1 else 1
+    channels = region.shape[1] if strides is None and len(region.shape) > 1 else 1
     assembler = _Assembler(builder, region, strides)
-    formula = assembler.assemble({})
+    formula = assembler.assemble()
     launch = builder.launch("map", pixels=size // channels, channels=channels, formula=formula)
     launch.may_overwrite, launch.written = assembler.may_overwrite, assembler.written

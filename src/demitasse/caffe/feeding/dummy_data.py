@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from demitasse import ops
 from demitasse.caffe import fillers
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.layer import Blobs, Layer
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import register_layer
 from demitasse.caffe.settings import next_seed
+from demitasse.compiler.compiled import Compiled
 from demitasse.core.spec import Shape
+from demitasse.core.tensor import Tensor
 
 _LEGACY_AXES = "num", "channels", "height", "width"
 
@@ -24,6 +27,7 @@ class DummyData(Layer):
         options = self.layer_param.dummy_data_param
         self._fillers = _for_each_top(options.data_filler or [caffe_pb2.FillerParameter()], "data_filler", len(top))
         self._random = np.random.default_rng(next_seed())
+        self._stream, self._draw = ops.RandomStream(next_seed()), Compiled(self._drawn)
         for blob, shape, filler in zip(top, _shapes(options, len(top)), self._fillers, strict=True):
             blob.reshape(*shape)
             values = fillers.filled(shape, filler, seed=0)  # which also finds a mistake in a random filler now
@@ -31,9 +35,16 @@ class DummyData(Layer):
                 blob._assign(values)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, filler in zip(top, self._fillers, strict=True):
-            if filler.type != "constant":
+        drawn = self._draw(tuple(blob.shape for blob in top))
+        for blob, filler, values in zip(top, self._fillers, drawn, strict=True):
+            if values is not None:
+                blob._data.write(values)
+            elif filler.type != "constant":
                 blob._assign(fillers.filled(blob.shape, filler, int(self._random.integers(2**63))))
+
+    def _drawn(self, shapes: tuple[Shape, ...]) -> list[Tensor | None]:
+        """The tops that the engine can fill, which it does many times faster than NumPy."""
+        return [fillers.drawn(shape, filler, self._stream) for shape, filler in zip(shapes, self._fillers, strict=True)]
 
 
 def _shapes(options: Any, tops: int) -> list[Shape]:
