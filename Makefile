@@ -43,11 +43,15 @@ format: $(INSTALLED)
 	$(BIN)/clang-format -i csrc/*
 
 $(PEERS): | $(INSTALLED)
-	$(BIN)/python -m pip install --quiet torch==2.13.0 onnx onnxruntime
+	$(BIN)/python -m pip install --quiet torch==2.13.0 onnx onnxruntime openvino
 	touch $@
 
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
+	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/many_cores.py $(WORKLOADS)
+	$(BIN)/python benchmarks/input_cost.py
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
 	$(BIN)/python benchmarks/v2_cost.py
 	$(BIN)/python benchmarks/fluid_cost.py

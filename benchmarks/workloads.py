@@ -1,9 +1,12 @@
-"""The five workloads as steps, through `import caffe` and through the native API. Imports count towards the first."""
+"""The five workloads as steps, ours and the peers'. Imports count towards the first."""
 
 import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
-from peer_torch import WORKLOADS
+from peer_torch import WORKLOADS, onnxruntime_step, torch_step
 
 MODELS = Path(__file__).with_name("models")
 
@@ -13,6 +16,31 @@ def batch(name):
 
     shape, generator = WORKLOADS[name].shape, np.random.default_rng(0)
     return generator.standard_normal(shape, np.float32), generator.integers(10, size=shape[0])
+
+
+def our_step(name, threads, native=False):
+    os.environ["DEMITASSE_THREADS"] = str(threads)
+    return (native_step if native else caffe_step)(name)[0]
+
+
+def peer_step(name, threads, mode):
+    if mode == "onnxruntime":
+        return onnxruntime_step(name, "cpu", threads)
+    return torch_step(name, mode, "cpu", threads, "tf32")
+
+
+def openvino_step(name, threads):
+    """On the file that ONNX Runtime gets. It would choose bfloat16 where the CPU has it."""
+    sys.modules["openvino_telemetry"] = None  # or importing it reports to its makers
+    import openvino
+
+    with tempfile.TemporaryDirectory() as folder:
+        export = f"import peer_torch; peer_torch.export_onnx({name!r}, {folder + '/model.onnx'!r})"
+        subprocess.run([sys.executable, "-W", "ignore", "-c", export], cwd=Path(__file__).parent, check=True)
+        settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+        request = openvino.Core().compile_model(folder + "/model.onnx", "CPU", settings).create_infer_request()
+    images, _ = batch(name)
+    return lambda: request.infer([images], share_inputs=True)
 
 
 def native_step(name):
@@ -38,7 +66,10 @@ def caffe_step(name, fixed_batch=False):
 
     images, labels = batch(name)
     if WORKLOADS[name].train:
-        solver = caffe.get_solver(_solver_settings(name, images.shape if fixed_batch else None))
+        shapes = {"shape": [{"dim": images.shape}, {"dim": labels.shape}]}
+        solver = caffe.get_solver(
+            solver_settings(name, **{"type": "Input", "input_param": shapes} if fixed_batch else {})
+        )
         net = solver.net
         if fixed_batch:
             net.blobs["data"].data[...], net.blobs["label"].data[...] = images, labels
@@ -61,20 +92,18 @@ def caffe_step(name, fixed_batch=False):
     return step, lambda: net._execution.stages(net._execution.everything)[-1].compiled.plan
 
 
-def _solver_settings(name, fixed_shape):
+def solver_settings(name, **source):
+    """With the fields of a `source` layer, that gives the data and the labels."""
     from caffe.proto import caffe_pb2
     from google.protobuf import text_format
 
     settings = text_format.Parse((MODELS / f"{name}_solver.prototxt").read_text(), caffe_pb2.SolverParameter())
     text_format.Parse((MODELS / settings.net).read_text(), settings.net_param)
     settings.ClearField("net")
-    if fixed_shape:
-        shapes = {"shape": [{"dim": fixed_shape}, {"dim": fixed_shape[:1]}]}
+    if source:
         layers = settings.net_param.layer
         del layers[0]  # DummyData, whose ArgMax follows
-        layers[0].CopyFrom(
-            caffe_pb2.LayerParameter(name="data", type="Input", top=["data", "label"], input_param=shapes)
-        )
+        layers[0].CopyFrom(caffe_pb2.LayerParameter(name="data", top=["data", "label"], **source))
     return settings
 
 

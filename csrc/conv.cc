@@ -5,6 +5,9 @@
 #include "window.h"
 
 namespace demitasse {
+
+template void multiply(Product, const Gather::Pixel*, Index);
+
 namespace {
 
 // Lays weights of any strides out as [group][panel][tap][depth][16], with zeros in the last panel's spare columns.
@@ -100,8 +103,8 @@ struct Conv : Kernel {
                                from_channels, *this)),
         gather(window, backward, band_pixels(window, pixels), bool(source.plain()), true),
         // With a few pixels, fetching the weights takes as long as the products for 8.
-        tasks(std::min(1e6, std::max(8.0, 1.0 * window.out_pixels()) * window.out_channels * window.taps() * window.in_channels /
-                                channels.groups / kLeastProducts)),
+        tasks(std::min(1e6, std::max(8.0, 1.0 * window.out_pixels()) * window.out_channels * window.taps() *
+                                window.in_channels / channels.groups / kLeastProducts)),
         bands(gather.bands(), tasks),
         units(channels.units(), bands.parts >= 12 ? 1 : std::min<Index>(tasks, 16) / bands.parts),
         sink(Formula::sink(arguments.part("sink"), pixels, to_channels,
@@ -121,37 +124,39 @@ struct Conv : Kernel {
 
   Index panel_size() const { return window.taps() * channels.depth * kPanel; }
 
-  void make(const Run& run, const Band& band, const float* input, Index first_unit, Index end_unit,
-            const Epilogue::Bound& finish) const {
+  // Makes one of `shares` of the band's pixels.
+  void make(const Run& run, const Band& band, const float* input, Index first_unit, Index end_unit, Index share,
+            Index shares) const {
+    const Epilogue::Bound finish(epilogue, run);
     channels.each(first_unit, end_unit, [&](Index group, Index column, Index columns) {
       const float* panels = run[packed] + (group * channels.panels() + column / kPanel) * panel_size();
-      float* results = run[output] + band.first * output.pitch + group * channels.columns + column;
-      for (size_t i = 0; i < steps.size(); ++i)
+      const Index channel = group * channels.columns + column;
+      for (size_t i = 0; i < steps.size(); ++i) {
+        const Index count = gather.phases[i].count(band), first = count * share / shares;
         multiply({input + group * channels.depth, panels, panel_size(), steps[i].data(), Index(steps[i].size()),
-                  results, output.pitch, kPanel, columns, false, &finish, band.first, group * channels.columns + column},
-                 gather.phases[i].pixels.data(), gather.phases[i].count(band));
+                  run[output] + band.first * output.pitch + channel, output.pitch, kPanel, columns, false,
+                  channels.depth % kRun == 0, &finish, band.first, channel},
+                 gather.phases[i].pixels.data() + first, count * (share + 1) / shares - first);
+      }
     });
   }
 
-  // Sharing out the columns changes no bit unless the sink sums, so it may follow the number of threads.
-  Split slices(int threads) const {
-    if (sink.has_sums()) return units;
-    return {units.count, std::max(units.parts, divide_up(std::min<Index>(tasks, 4 * threads), bands.parts))};
-  }
-
+  // Sharing out a band's columns and pixels changes no bit unless the sink sums, so it follows the number of threads.
   bool run(const Run& run) const override {
-    const Split units = slices(run.threads);
-    const Epilogue::Bound finish(epilogue, run);
-    const bool whole_pixels = units.parts == 1, sinks_at_once = whole_pixels || !sink.has_sums();
-    run.parallel(bands.parts * units.parts, [&](Index task, float* own) {
-      const Index part = task % bands.parts, slice = task / bands.parts;
-      const Index first = channels.first_of(units.begin(slice)), end = channels.first_of(units.end(slice));
+    const Index wanted = sink.has_sums() ? 1 : divide_up(std::min<Index>(tasks, 4 * run.threads), bands.parts);
+    const Split slices(units.count, std::max(units.parts, wanted));
+    const Index shares = sink.empty() ? std::clamp<Index>(wanted / slices.parts, 1, 1 + gather.most_pixels() / 16) : 1;
+    const bool whole_pixels = slices.parts == 1, sinks_at_once = whole_pixels || !sink.has_sums();
+    run.parallel(bands.parts * slices.parts * shares, [&](Index task, float* own) {
+      const Index part = task / shares % bands.parts, slice = task / shares / bands.parts;
+      const Index first = channels.first_of(slices.begin(slice)), end = channels.first_of(slices.end(slice));
       Formula::Cursor read(source, run, own);
       std::optional<Formula::Cursor> write;
       if (sinks_at_once) write.emplace(sink, run, own, part);
       for (Index number = bands.begin(part); number < bands.end(part); ++number) {
         const Band band = gather.band(number);
-        make(run, band, gather.stage(band, read, run[source.plain()], 0, own + staged), units.begin(slice), units.end(slice), finish);
+        const float* input = gather.stage(band, read, run[source.plain()], 0, own + staged);
+        make(run, band, input, slices.begin(slice), slices.end(slice), task % shares, shares);
         if (whole_pixels)
           (*write)(band.first, band.pixels, nullptr, true);
         else if (sinks_at_once)

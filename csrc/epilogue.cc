@@ -45,7 +45,8 @@ bool Epilogue::add_step(const Formula& sink, const Formula::Instruction& instruc
       step.operands.push_back({{}, std::vector<float>(channels_, source.constant)});
       continue;
     }
-    if (source.kind == Formula::kRead && step.action == kAdd && source.pitch == channels_ && !same_place(source.buffer, output))
+    if (source.kind == Formula::kRead && step.action == kAdd && source.pitch == channels_ &&
+        !same_place(source.buffer, output))
       step.action = kAddTensor;
     else if (source.kind != Formula::kChannel)
       return false;

@@ -248,7 +248,8 @@ void Formula::Cursor::operator()(Index first, Index pixels, float* result, bool 
     const Index unbroken = formula_.dense_ ? length : channels;
     for (Index start = 0, pixel = first; start < length; start += unbroken, ++pixel)
       for (Index c = 0; c < unbroken; c += kBlock)
-        run_block(pixel, c, start + c, std::min(kBlock, unbroken - c), result ? result + done + start + c : nullptr, keep);
+        run_block(pixel, c, start + c, std::min(kBlock, unbroken - c), result ? result + done + start + c : nullptr,
+                  keep);
     if (!formula_.totals_per_part_) continue;
     pending_pixels_ += length == period ? a_period : length / channels;
     if (++pending_periods_ == kFlushAfter) flush();

@@ -83,7 +83,7 @@ class Formula {
   bool uses(Kind kind) const;
 
   Index pixels_, channels_, parts_;
-  Index period_;  // a whole number of pixels; per-channel operands and sums are repeated to this length
+  Index period_;       // a whole number of pixels; per-channel operands and sums are repeated to this length
   bool dense_ = true;  // no tensor has gaps between its pixels
   Index totals_ = 0, totals_per_part_ = 0;
   std::vector<Operand> operands_;

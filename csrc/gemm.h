@@ -26,9 +26,17 @@ struct Line {
 // a little wider, so that 20 columns cost as much as 24, not 32.
 constexpr int kGemmVecs = kLanes == 8 ? 2 : 4, kMostGemmVecs = kLanes == 4 ? 4 : kGemmVecs + 1;
 constexpr int kGemmColumns = kGemmVecs * kLanes, kGemmPanels = kGemmColumns / kPanel;
-// So many steps' rows of b stay in the first-level cache while all rows of a pass them.
-constexpr Index kGemmDepth = 24 * 1024 / sizeof(float) / kGemmColumns;
+constexpr int kRun = 4;
 constexpr int gemm_rows(int vecs) { return std::min(8, kRegisters * 3 / 4 / vecs); }
+
+// So many steps' rows of b stay in the cache while all rows of a pass them. Long blocks spend least on starting and
+// ending tiles, but Intel's AVX-512 cores multiply faster than their second-level cache delivers.
+inline Index gemm_depth() {
+#ifdef __AVX512F__
+  if (__builtin_cpu_is("intel")) return 24 * 1024 / sizeof(float) / kGemmColumns;
+#endif
+  return 128 * 1024 / sizeof(float) / kGemmColumns;
+}
 
 // How many tiles lie side by side across these columns.
 constexpr Index tiles_across(Index columns) {
@@ -64,74 +72,88 @@ struct Product {
   Index row_stride, column_stride;  // in c: of a row's `to`, and from panel to panel
   Index columns;
   bool add;
+  bool in_runs = false;                       // of kRun steps, each with the next float of a and the next row of b
   const Epilogue::Bound* epilogue = nullptr;  // for rows that are pixels
   Index pixel = 0, channel = 0;               // where c starts, for the epilogue
 };
 
+// A block of a product's steps.
+struct Block : Product {
+  bool resumes;  // from the sums that the block before left in c, so that cutting the depth changes no bit
+};
+
 template <int Rows, int Vecs, class Row>
-HOT void multiply_tile(const Product& p, const Row* rows, Walk ahead) {
-  auto offset = [](const Product& p, int v) { return v / kPanelVecs * p.column_stride + v % kPanelVecs * kLanes; };
-  auto lanes = [](const Product& p, int v) { return v < Vecs - 1 ? kLanes : p.columns - v * kLanes; };
-  Vec sums[Rows][Vecs];
-  const float* a[Rows];
-  UNROLL for (int r = 0; r < Rows; ++r) {
-    a[r] = p.a + rows[r].from;
-    UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] = Vec{};
-    // The results' lines arrive while the products are made.
-    UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(p.c + rows[r].to * p.row_stride + offset(p, v));
-  }
-  if (p.epilogue && p.epilogue->addend(0))
-    UNROLL for (int r = 0; r < Rows; ++r) {
-      const float* addend = p.epilogue->addend(p.pixel + rows[r].to) + p.channel;
-      UNROLL for (int v = 0; v < Vecs; v += kPanelVecs) __builtin_prefetch(addend + v * kLanes);
-    }
-  for (const Step *step = p.steps, *end = step + p.depth; step < end; ++step) {
-    ahead.step();
-    Vec b[Vecs];
-    UNROLL for (int v = 0; v < Vecs; ++v) {
-      b[v] = load(p.b + step->b + v / kPanelVecs * p.panel_stride + v % kPanelVecs * kLanes);
-    }
-    UNROLL for (int r = 0; r < Rows; ++r) {
-      const Vec value = splat(a[r][step->a]);
-      UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] += value * b[v];
-    }
-  }
-  const Product q = p;  // stores could change *p, for all that the compiler knows
-  auto each_sum = [&](auto visit) {
+HOT void multiply_tile(const Block& p, const Row* rows, Walk ahead) {
+  Vec sums[Rows][Vecs] = {};
+  auto each_sum = [&](const Product q, auto visit) {  // a copy, since stores could change *p for all the compiler knows
     UNROLL for (int r = 0; r < Rows; ++r) {
       float* row = q.c + rows[r].to * q.row_stride;
-      UNROLL for (int v = 0; v < Vecs; ++v) visit(sums[r][v], row + offset(q, v), lanes(q, v));
+      UNROLL for (int v = 0; v < Vecs; ++v) {
+        visit(sums[r][v], row + v / kPanelVecs * q.column_stride + v % kPanelVecs * kLanes,
+              v < Vecs - 1 ? kLanes : q.columns - v * kLanes);
+      }
     }
   };
-  if (q.add) each_sum([](Vec& sum, float* target, Index count) { sum += load(target, count); });
+  if (p.resumes) each_sum(p, [](Vec& sum, float* place, Index lanes) { sum = load(place, lanes); });
+  const float* a[Rows];
+  UNROLL for (int r = 0; r < Rows; ++r) a[r] = p.a + rows[r].from;
+  auto take_steps = [&](auto constant) {
+    constexpr int at_once = constant;
+    ahead.bytes *= at_once;
+    for (const Step *step = p.steps, *end = step + p.depth; step < end; step += at_once) {
+      ahead.step();
+      UNROLL for (int k = 0; k < at_once; ++k) {
+        Vec b[Vecs];
+        UNROLL for (int v = 0; v < Vecs; ++v) {
+          b[v] = load(p.b + step->b + k * kPanel + v / kPanelVecs * p.panel_stride + v % kPanelVecs * kLanes);
+        }
+        UNROLL for (int r = 0; r < Rows; ++r) {
+          const Vec value = splat((a[r] + step->a)[k]);
+          UNROLL for (int v = 0; v < Vecs; ++v) sums[r][v] += value * b[v];
+        }
+      }
+    }
+  };
+  if (std::is_same_v<Row, Gather::Pixel> && p.in_runs && ahead.bytes * kRun <= 64)
+    take_steps(std::integral_constant<int, kRun>{});
+  else
+    take_steps(std::integral_constant<int, 1>{});
+  if (p.add) each_sum(p, [](Vec& sum, float* place, Index lanes) { sum += load(place, lanes); });
   if constexpr (std::is_same_v<Row, Gather::Pixel>) {
-    if (q.epilogue) (*q.epilogue)(sums, [&](int r) { return q.pixel + rows[r].to; }, q.channel, lanes(q, Vecs - 1));
+    if (p.epilogue)
+      (*p.epilogue)(sums, [&](int r) { return p.pixel + rows[r].to; }, p.channel, p.columns - (Vecs - 1) * kLanes);
   }
-  each_sum([](Vec& sum, float* target, Index count) { store(target, sum, count); });
+  each_sum(p, [](Vec& sum, float* place, Index lanes) { store(place, sum, lanes); });
 }
 
-// One block of steps, for columns that fit the register tile. Meanwhile the tiles take turns to fetch, from each
-// panel, the block that starts at `next`.
+// For columns that fit the register tile. Meanwhile the tiles take turns to fetch, from each panel, the block that
+// starts at `next`.
 template <int Vecs, class Row>
-void multiply_block(const Product& p, const Row* rows, int count, const float* next) {
+void multiply_block(const Block& p, const Row* rows, int count, const float* next) {
   constexpr int kRows = gemm_rows(Vecs);
   const int tiles = divide_up(count, kRows), height = count / tiles, taller = count % tiles;
   const int turns = std::max(1, tiles / kGemmPanels), pace = (kPanel + turns - 1) / turns;  // in floats
   for (int tile = 0; tile < tiles; ++tile) {
     const Walk ahead(next + tile % kGemmPanels * p.panel_stride + tile / kGemmPanels * pace * p.depth, 4 * pace);
+    const Row* first = rows + tile * height + std::min(tile, taller);
     with_constant<kRows>(height + (tile < taller), [&](auto tile_rows) {
-      multiply_tile<tile_rows(), Vecs>(p, rows + tile * height + std::min(tile, taller), ahead);
+      if (p.epilogue && p.epilogue->addend(0))
+        for (int r = 0; r < tile_rows; ++r)
+          for (int n = 0; n < Vecs * kLanes; n += kPanel)
+            __builtin_prefetch(p.epilogue->addend(p.pixel + first[r].to) + p.channel + n);
+      multiply_tile<tile_rows(), Vecs>(p, first, ahead);
     });
   }
 }
 
-// A Row has the fields `from` and `to`.
+// A Row has the fields `from` and `to`. A product that adds is taken as one block.
 template <class Row>
 void multiply(Product p, const Row* rows, Index count) {
-  const Index length = p.depth <= kGemmDepth ? p.depth : divide_up(p.depth, divide_up(p.depth, kGemmDepth));
+  const Index blocks = p.add ? 1 : std::max<Index>(1, divide_up(p.depth, gemm_depth()));
+  const Index length = round_up(divide_up(p.depth, blocks), kRun);
   for (Index left = count ? tiles_across(p.columns) : 0; left > 0; --left) {
     const float* next_panels = p.b + kGemmPanels * p.panel_stride;
-    Product block = p;
+    Block block{p, false};
     Index done = 0;
     do {
       block.steps = p.steps + done, block.depth = std::min(length, p.depth - done);
@@ -140,12 +162,13 @@ void multiply(Product p, const Row* rows, Index count) {
       const float* next = done < p.depth ? p.b + p.steps[done].b : next_panels;
       with_constant<kMostGemmVecs>(left > 1 ? kGemmVecs : divide_up(p.columns, kLanes),
                                    [&](auto vecs) { multiply_block<vecs()>(block, rows, count, next); });
-      block.add = true;
+      block.resumes = true;
     } while (done < p.depth);
     p.b = next_panels, p.c += kGemmPanels * p.column_stride, p.columns -= kGemmColumns, p.channel += kGemmColumns;
   }
 }
 
-extern template void multiply(Product, const Line*, Index);  // in matmul.cc
+extern template void multiply(Product, const Line*, Index);           // in matmul.cc
+extern template void multiply(Product, const Gather::Pixel*, Index);  // in conv.cc
 
 }  // namespace demitasse

@@ -2,12 +2,14 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -27,17 +29,19 @@ static void relax() {}
 
 namespace {
 
-// A wait that spins briefly, then sleeps: waking costs more than a short kernel, but spinning on beside another
-// process slows both.
+// A wait that spins, then offers its core to any other thread, and at last sleeps. Waking costs more than a short
+// kernel, so it stays awake through the Python between two steps.
 class Signal {
  public:
   template <class Ready>
   void wait(Ready ready) {
-    const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-    do {
+    using namespace std::chrono;
+    const auto start = steady_clock::now();
+    for (nanoseconds waited{}; waited < 2ms; waited = steady_clock::now() - start) {
       for (int i = 0; i < 32; ++i, relax())
         if (ready()) return;
-    } while (std::chrono::steady_clock::now() < give_up);
+      if (waited > 50us) std::this_thread::yield();
+    }
     std::unique_lock<std::mutex> lock(mutex_);
     ++sleepers_;
     changed_.wait(lock, ready);
@@ -63,7 +67,8 @@ class Pool {
     if (!lock) return false;
     hire(threads);
     work_ = &work, unfinished_ = tasks, sharers_ = std::min<Index>(threads, tasks);
-    for (int i = 0; i < sharers_; ++i) shares_[i].tasks = Range{int(tasks * i / sharers_), int(tasks * (i + 1) / sharers_)};
+    for (int i = 0; i < sharers_; ++i)
+      shares_[i].tasks = Range{int(tasks * i / sharers_), int(tasks * (i + 1) / sharers_)};
     offer_ = Index{threads} << kThreadsShift | tasks;
     offered_.notify();
     serve(0);
@@ -134,7 +139,22 @@ Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Poo
 
 }  // namespace
 
+thread_local Rehearsal rehearsal;
+
+static void rehearse(Index tasks, int threads, const std::function<void(Index, int)>& work) {
+  std::vector<double> busy(threads);
+  for (Index task = 0; task < tasks; ++task) {
+    const auto start = std::chrono::steady_clock::now();
+    work(task, 0);
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    *std::min_element(busy.begin(), busy.end()) += seconds;
+    rehearsal.saved_seconds += seconds;
+  }
+  rehearsal.saved_seconds -= *std::max_element(busy.begin(), busy.end());
+}
+
 void run_tasks(Index tasks, int threads, const std::function<void(Index, int)>& work) {
+  if (rehearsal.on) return rehearse(tasks, threads, work);
   if (tasks > 1 && tasks < Index{1} << 31 && threads > 1 && pool->try_run(tasks, threads, work)) return;
   for (Index task = 0; task < tasks; ++task) work(task, 0);
 }

@@ -14,6 +14,14 @@ constexpr int kMostThreads = 1024;
 // While the pool serves another caller, this one works alone.
 void run_tasks(Index tasks, int threads, const std::function<void(Index, int)>& work);
 
+// Shows how evenly work would spread over more cores than the machine has. While it is on, this thread runs all tasks
+// itself, and counts the time that `threads` such cores would have saved.
+struct Rehearsal {
+  bool on = false;
+  double saved_seconds = 0;
+};
+extern thread_local Rehearsal rehearsal;
+
 // While one lives, this thread treats subnormal floats as zero. Decaying momenta reach that range and stay there,
 // where many CPUs are a hundred times slower.
 class FlushSubnormals {

@@ -17,7 +17,8 @@ struct SumPool : Stencil {
     for (Index first = 0; first < band.pixels; first += width)
       for (Index i = 0; i < length; i += kLanes) {
         Vec sum{};
-        for (const Gather::Tap& tap : phase.taps) sum += load(input + phase.pixels[first].from + tap.from + i, length - i);
+        for (const Gather::Tap& tap : phase.taps)
+          sum += load(input + phase.pixels[first].from + tap.from + i, length - i);
         store(results + first * channels + i, sum, length - i);
       }
   }
@@ -86,7 +87,8 @@ struct MaxUnpool : Stencil {
 
   HOT void make(const Run& run, const Band& band, const float* input, float* own) const override {
     Formula::Cursor read(positions, run, own);
-    const float* chosen = gather.stage(band, read, run[positions.plain()], 0, own + staged_positions);  // padding's values are 0
+    const float* chosen =
+        gather.stage(band, read, run[positions.plain()], 0, own + staged_positions);  // padding's values are 0
     float* results = run[output] + band.first * output.pitch;
     const std::uint32_t origin = gather.position(band);
     each_group(band, [&, pitch = output.pitch](const auto& taps, const Group& group, Index c, Index lanes) {

@@ -1,12 +1,14 @@
 // Depthwise convolution whose window is 3 or 5 wide. It slides along a row and keeps the sums in registers, so each
 // pixel is loaded once for all the taps that meet it. Weights are [tap][channel].
-#include "epilogue.h"
-#include "window.h"
+#include <optional>
+
+#include "pointwise.h"
 
 namespace demitasse {
 namespace {
 
 // With `backward`, which needs a stride of 1, it makes the input's gradient: the same sums with the taps flipped.
+// With `pointwise`, that layer takes each line as it is made, and the output need not be filled.
 template <int Taps, int Stride>
 class Sliding : public Kernel {
  public:
@@ -27,12 +29,18 @@ class Sliding : public Kernel {
     require(columns_.taps == Taps && columns_.stride == Stride && rows_.taps <= kMostRows && rows_.dilation == 1 &&
                 columns_.dilation == 1 && (!backward_ || rows_.stride * Stride == 1),
             "the window cannot slide");
+    if (!arguments.has("pointwise")) return;
+    require(output_.pitch == channels_, "the pointwise layer needs a dense input");
+    pointwise_.emplace(arguments.part("pointwise"), lines_.count * columns_.out, channels_, columns_.out, *this);
+    line_ = own.take(product({columns_.out, channels_}));
   }
 
   bool run(const Run& run) const override {
     const Epilogue::Bound epilogue(epilogue_, run);
     run.parallel(lines_.parts, [&](Index part, float* own) {
       Formula::Cursor read(source_, run, own), write(sink_, run, own, part);
+      std::optional<Formula::Cursor> write_pointwise;
+      if (pointwise_) write_pointwise.emplace(pointwise_->sink, run, own);
       Index staged = -1;  // the last input row in the ring
       for (Index line = lines_.begin(part); line < lines_.end(part); ++line) {
         const Index image = line / rows_.out, top = line % rows_.out * rows_.stride - rows_.padding;
@@ -45,14 +53,19 @@ class Sliding : public Kernel {
           rows[count++] = {source_.plain() ? run[source_.plain()] + row * pitch : place,
                            run[weights_] + (backward_ ? window_.taps() - 1 - tap * Taps : tap * Taps) * channels_};
         }
+        const Index first = line * columns_.out;
+        float* results = pointwise_ && sink_.empty() ? own + line_ : run[output_] + first * output_.pitch;
         for (Index column = 0, left = divide_up(columns_.out, kWidest); left > 0; --left) {
           const Index width = divide_up(columns_.out - column, left);
           with_constant<kWidest>(width, [&](auto constant) {
-            make<constant()>(rows, count, column, line * columns_.out + column, run[output_], epilogue);
+            make<constant()>(rows, count, column, first + column, results + column * output_.pitch, epilogue);
           });
           column += width;
         }
-        write(line * columns_.out, columns_.out, nullptr, true);
+        write(first, columns_.out, nullptr, true);
+        if (!pointwise_) continue;
+        pointwise_->make(run, results, first);
+        (*write_pointwise)(first, columns_.out, nullptr, true);
       }
     });
     sink_.finish(run);
@@ -92,7 +105,7 @@ class Sliding : public Kernel {
         }
       }
       epilogue(sums, [&](int i) { return pixel + i; }, c, kLanes);
-      UNROLL for (int i = 0; i < Width; ++i) store(output + (pixel + i) * pitch + c, sums[i][0]);
+      UNROLL for (int i = 0; i < Width; ++i) store(output + i * pitch + c, sums[i][0]);
     }
   }
 
@@ -106,7 +119,8 @@ class Sliding : public Kernel {
   Buffer<const float> weights_;
   Output output_;
   Epilogue epilogue_;
-  Index ring_;
+  Index ring_, line_ = 0;
+  std::optional<Pointwise> pointwise_;
 };
 
 Register<Sliding<3, 1>> three("depthwise_3s1");

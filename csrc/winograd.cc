@@ -74,7 +74,8 @@ class Winograd : public Kernel {
     // about as much as the products of 8 tiles.
     const Index for_gradient =
         std::max(std::clamp<Index>(tiles / 256, 4, 32), std::min(tiles / 128, Split::kMostParts / filters_.panels));
-    blocks_ = Split(divide_up(tiles_.strips, block_strips_), gradient_ ? for_gradient : std::max<Index>(tiles / 128, 16));
+    blocks_ =
+        Split(divide_up(tiles_.strips, block_strips_), gradient_ ? for_gradient : std::max<Index>(tiles / 128, 16));
 
     Space& of_block = by_panels_ ? shared : own;
     const Index all_weights = product({filters_.panels, filters_.panel_size()});
@@ -104,16 +105,17 @@ class Winograd : public Kernel {
     if (output_ && !transformed_)
       run.parallel(filters_.panels,
                    [&](Index panel, float*) { filters_.transform(run[weights_], panel, filters_.panel(u, panel)); });
-    // With more threads than parts, each transforms a part's tiles again for a share of the panels. No bit changes.
-    const Split panels(filters_.panels, run.threads / blocks_.parts);
-    run.parallel(blocks_.parts * panels.parts, [&](Index task, float* own) {
-      const Index share = task % panels.parts;
-      run_blocks(run, task / panels.parts, panels.begin(share), panels.end(share), u, own);
+    // With more threads than parts, each transforms a part's tiles again for a share of the jobs. No bit changes.
+    const Split jobs(output_jobs() + (gradient_ ? filters_.panels : 0), run.threads / blocks_.parts);
+    run.parallel(blocks_.parts * jobs.parts, [&](Index task, float* own) {
+      const Index share = task % jobs.parts;
+      run_blocks(run, task / jobs.parts, jobs.begin(share), jobs.end(share), jobs.parts == 1, u, own);
     });
-    if (panels.parts > 1 && !sink_->empty())
+    if (jobs.parts > 1 && !sink_->empty())
       run.parallel(blocks_.parts, [&](Index part, float* own) {
         Formula::Cursor sink(*sink_, run, own, part);
-        for (Index block = blocks_.begin(part); block < blocks_.end(part); ++block) run_sink(sink, block * block_strips_);
+        for (Index block = blocks_.begin(part); block < blocks_.end(part); ++block)
+          run_sink(sink, block * block_strips_);
       });
     sink_->finish(run);
     if (!gradient_) return;
@@ -133,33 +135,35 @@ class Winograd : public Kernel {
     sink(pixel, tiles_.first_written(std::min(tiles_.strips, strip + block_strips_)) - pixel, nullptr, true);
   }
 
-  void run_blocks(const Run& run, Index part, Index first_panel, Index end_panel, const float* u, float* own) const {
+  // A job is a panel of the output or, after those, a panel of the weight gradient.
+  Index output_jobs() const { return output_ ? filters_.panels : 0; }
+
+  void run_blocks(const Run& run, Index part, Index first_job, Index end_job, bool all_jobs, const float* u,
+                  float* own) const {
     const Index begin = blocks_.begin(part) * block_strips_;
     const Index end = std::min(tiles_.strips, blocks_.end(part) * block_strips_);
     Formula::Cursor source(source_, run, own);
     std::optional<Formula::Cursor> sink, activations;
-    if (end_panel - first_panel == filters_.panels) sink.emplace(*sink_, run, own, part);
+    if (all_jobs) sink.emplace(*sink_, run, own, part);
     if (gradient_) activations.emplace(*activations_, run, own);
     const Epilogue::Bound epilogue(*epilogue_, run);
-    Reader reader(tiles_, source, own + ring_, begin, first_panel == 0 ? end : 0);
+    Reader reader(tiles_, source, own + ring_, begin, first_job == 0 ? end : 0);
     const Planes v(own + v_, block_tiles_, filters_.depth), m(own + m_, block_tiles_, kPanel);
 
     for (Index first = begin; first < end; first += block_strips_) {
       const Index strips = std::min(block_strips_, end - first), tiles = strips * tiles_.across;
       Ahead ahead = next_block(run, epilogue, first + strips, std::min(end, first + strips + block_strips_));
-      ahead.spread_over((end_panel - first_panel) * ((output_ ? count_steps(kPlanes, tiles, filters_.from) : 0) +
-                                           (gradient_ ? count_steps(kPlanes, filters_.from, tiles) : 0)) +
-                        1);
+      ahead.spread_over((end_job - first_job) * count_steps(kPlanes, tiles, filters_.from));
       transform_strips(reader, first, strips, 0, v);
-      for (Index panel = first_panel; output_ && panel < end_panel; ++panel) {
+      for (Index panel = first_job; panel < std::min(end_job, output_jobs()); ++panel) {
         const Planes weights = filters_.panel(u, panel);
         multiply_planes<false>(kPlanes, tiles, filters_.from, v, weights, m, false, weights, ahead);
         tiles_.store_outputs(first, strips, panel, m, run[output_], output_.pitch, epilogue);
       }
       if (sink) run_sink(*sink, first);
-      if (!gradient_) continue;
+      if (end_job <= output_jobs()) continue;
       tiles_.stage_activations(*activations, first, strips, own + staged_);
-      for (Index panel = first_panel; panel < end_panel; ++panel) {
+      for (Index panel = std::max<Index>(0, first_job - output_jobs()); panel < end_job - output_jobs(); ++panel) {
         const Planes du = filters_.panel(own + du_, panel);
         tiles_.transform_activations(own + staged_, strips, panel, m);
         multiply_planes<true>(kPlanes, tiles, filters_.from, v, m, du, first > begin, du, ahead);
@@ -221,7 +225,8 @@ class Winograd : public Kernel {
     multiply_planes<false>(kPlanes, end_strip * tiles_.across - start, filters_.from, v, u, m, false,
                            transformed_ ? u : v, nothing);
     m.data += (first - start) * kPanel;
-    tiles_.store_outputs(first_strip, end_strip - first_strip, panel, m, run[output_], output_.pitch, {*epilogue_, run});
+    tiles_.store_outputs(first_strip, end_strip - first_strip, panel, m, run[output_], output_.pitch,
+                         {*epilogue_, run});
   }
 
   Window window_;

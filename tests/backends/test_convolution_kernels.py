@@ -128,15 +128,17 @@ def test_a_fused_block(build, kind, seed):
     assert "reference" not in check_against_reference(with_gradients(block), arrays, build, 1e-4)
 
 
-def test_winograd_is_about_as_exact_as_direct_sums(build):
+# For F(4,3), the usual points 0, +-1, +-2 give 2e-6. F(4,5) has eight points, and no symmetric choice does better.
+@pytest.mark.parametrize(("variant", "bound"), [("f43", 1.5e-6), ("f45", 8e-6)])
+def test_winograd_is_about_as_exact_as_direct_sums(build, variant, bound):
     rng = np.random.default_rng(0)
-    x, w = random_array(rng, 4, 256, 16, 16), random_array(rng, 64, 256, 3, 3)
-    conv = dm.compile(lambda x, w: ops.conv(x, w, padding=1))
+    x, w = random_array(rng, 4, 256, 16, 16), random_array(rng, 64, 256, *[VARIANTS[variant].taps] * 2)
+    conv = dm.compile(lambda x, w: ops.conv(x, w, padding="same"))
     exact = conv(x.astype(float), w.astype(float)).numpy()
     with dm.backends.use(build):
         error = conv(x, w).numpy() - exact
-    assert "winograd_f43" in [kernel.name for kernel in conv.plan.kernels]
-    assert np.linalg.norm(error) / np.linalg.norm(exact) < 1.5e-6  # the usual points 0, +-1, +-2 give 2e-6
+    assert f"winograd_{variant}" in [kernel.name for kernel in conv.plan.kernels]
+    assert np.linalg.norm(error) / np.linalg.norm(exact) < bound
 
 
 def test_an_infinity_in_one_group_stays_there(build):

@@ -36,6 +36,25 @@ def test_exp_over_its_whole_range(build):
     np.testing.assert_allclose(got.numpy(), np.exp(x.astype(float)), rtol=2 * 2.0**-23)
 
 
+def test_log_over_its_whole_range(build):
+    x = np.concatenate([np.geomspace(2e-38, 3e38, 100_003), np.linspace(0.5, 2, 100_003)]).astype("f")
+    got, _ = on_both(build, ops.log, x)
+    np.testing.assert_allclose(got.numpy(), np.log(x.astype(float)), rtol=2 * 2.0**-23)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sin_and_cos_near_their_zeros_too(build, name):
+    x = np.concatenate([np.linspace(-120, 120, 200_003), np.arange(-70, 70) * np.pi / 2, [1e9, 1e-30]]).astype("f")
+    got, _ = on_both(build, getattr(ops, name), x)
+    np.testing.assert_allclose(got.numpy(), getattr(np, name)(x.astype(float)), rtol=2 * 2.0**-23, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(7,), (3, 5), (2, 19, 7, 3), (40, 16, 9, 9)])
+def test_uniform_draws_the_reference_s_numbers(build, shape):
+    got, want = on_both(build, ops.random.Uniform(shape), np.array([2**62 + 12345, 2**33]))
+    np.testing.assert_array_equal(got.numpy(), want.numpy())
+
+
 @pytest.mark.parametrize("shape", [(7,), (3, 5), (2, 19, 7, 3), (3, 300, 5), (40, 16, 9, 9), (2, 3, 4, 5, 6)])
 def test_dropout_draws_the_reference_s_numbers(build, shape):
     got, want = on_both(build, ops.random.Dropout(0.4, 2.0), np.ones(shape, "f"), np.array([2**62 + 12345, 2**33]))

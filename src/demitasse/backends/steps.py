@@ -65,6 +65,7 @@ class Launch:
     may_overwrite: set[tuple[Buffer, Buffer]] = field(default_factory=set)  # (output, input): they may be one
     written: list[Buffer] = field(default_factory=list)  # where a back end needs to know
     main: Node | None = None  # what it does itself, as against what is fused into it; a region has none
+    first: Node | None = None  # what it does before that, if two launches were joined
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -35,9 +35,9 @@ def filled(shape: Sequence[int], filler: Any, seed: int) -> Array:
 def drawn(shape: Shape, filler: Any, stream: ops.RandomStream) -> Tensor | None:
     """Likewise from the engine's random numbers, if the filler is a plain uniform or gaussian one."""
     if filler.type == "uniform":
-        return ops.uniform(shape, stream) * (filler.max - filler.min) + filler.min
+        return ops.uniform(shape, stream) * float(filler.max - filler.min) + float(filler.min)
     if filler.type == "gaussian" and filler.sparse == _DENSE:
-        return ops.normal(shape, stream) * filler.std + filler.mean
+        return ops.normal(shape, stream) * float(filler.std) + float(filler.mean)
     return None
 
 

@@ -24,9 +24,11 @@ class KernelInfo:
 
 def describe(launch: Launch, layer: str = "") -> KernelInfo:
     """`layer` stands in where the nodes name none."""
-    main, flops = launch.main, 0
-    if main:
-        flops = 2 * main.op.multiplications([x.shape for x in main.inputs], [y.shape for y in main.outputs])
+    main = launch.main
+    flops = sum(
+        2 * node.op.multiplications([x.shape for x in node.inputs], [y.shape for y in node.outputs])
+        for node in filter(None, (launch.first, main))
+    )
     shapes = [x.shape for node in ([main] if main else launch.nodes) for x in (node.outputs or node.inputs)[:1]]
     return KernelInfo(
         launch.kernel or "reference",

@@ -43,15 +43,14 @@ class _Executable:
         self.allocators = [(y.buffer.slot, _allocator(y)) for y in lowered.outputs]
         self.sizes: dict[int, int] = {}  # of the arena and the work space, by the number of threads
 
-    def __call__(self, inputs: list[Array]) -> list[Array]:
-        """Take the flat memory of the arrays, and return that of the outputs."""
+    def __call__(self, inputs: list[Array], together: bool = False) -> list[Array]:
+        """Take the flat memory of the arrays, and return that of the outputs: with `together`, parts of one block."""
         lowered, threads = self.lowered, get_threads()
         memories = lowered.slots.copy()
         memories[1 : 1 + len(inputs)] = inputs
-        outputs = []
-        for slot, allocate in self.allocators:
-            memories[slot] = memory = allocate()
-            outputs.append(memory)
+        outputs = _in_one_block(lowered.outputs) if together else [allocate() for _, allocate in self.allocators]
+        for (slot, _), memory in zip(self.allocators, outputs, strict=True):
+            memories[slot] = memory
         if threads not in self.sizes:
             workspace = max((segment.workspace_bytes(threads) for segment in self.segments), default=0)
             self.sizes[threads] = lowered.arena_bytes + workspace
@@ -76,6 +75,13 @@ class _Executable:
 def _allocator(y: Placed) -> Callable[[], Array]:
     allocate: Callable[..., Array] = layout.allocate if y.buffer.size > _SMALL else np.empty
     return partial(allocate, y.buffer.size // y.dtype.itemsize, y.dtype)
+
+
+def _in_one_block(outputs: list[Placed]) -> list[Array]:
+    """NumPy asks for huge pages only for large arrays, and weights stream faster from those."""
+    starts = [0, *itertools.accumulate(-(-y.buffer.size // 64) * 64 for y in outputs)]
+    block = layout.allocate(starts[-1], np.dtype(np.uint8))
+    return [block[start : start + y.buffer.size].view(y.dtype) for start, y in zip(starts, outputs, strict=False)]
 
 
 def _reference(launch: Launch, inputs: list[Placed], outputs: list[Placed], memories: list[Array]) -> None:
@@ -140,7 +146,7 @@ class Plan:
         versions = self._versions()
         derived = self._derived
         if derived[0] != versions:
-            self._derived = derived = (versions, self._derive([]))
+            self._derived = derived = (versions, self._derive([], together=True))
         outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)])
         places = zip(outputs, self._main.lowered.outputs, strict=True)
         return [layout.shaped(memory, y.shape, y.dtype, y.strides) for memory, y in places]

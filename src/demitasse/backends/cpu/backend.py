@@ -15,6 +15,7 @@ from demitasse.backends.cpu import (  # noqa: F401 (they fill the table)
     sequences,
 )
 from demitasse.backends.cpu.gathering import gathered
+from demitasse.backends.cpu.separable import joined
 from demitasse.backends.cpu.table import TABLE, has_elements
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
@@ -54,7 +55,7 @@ class CpuBackend(Backend):
         copies.emit_copy(builder, source, target)
 
     def gather(self, launches: list[Launch]) -> list[Launch]:
-        return list(gathered(launches))
+        return list(joined(list(gathered(launches))))
 
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         kinds, descriptions = [x.kernel for x in launches], [_resolved(x.arguments) for x in launches]

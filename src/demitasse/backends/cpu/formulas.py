@@ -21,6 +21,7 @@ from demitasse.ops.random import Dropout
 
 BASELINE = importlib.import_module("demitasse.backends.cpu._baseline")
 _OPCODES = {name: number for number, name in enumerate(BASELINE.opcodes())}
+_COPY = [_OPCODES["copy"], 1, 0, 0, 0, 0]  # operand 0 to operand 1
 _Kind = IntEnum(
     "_Kind", "TEMPORARY RESULT READ WRITE CHANNEL SCALAR CONSTANT READ_BOOL WRITE_BOOL STREAM SUMS", start=0
 )
@@ -124,9 +125,7 @@ class _Assembler:
             elif y is region.result:
                 target = self.operand(_Kind.RESULT)
                 if y in stored:
-                    late_stores.append(
-                        ("keep", self.operand(_Kind.WRITE, self.output(y)), target)
-                    )
+                    late_stores.append(("keep", self.operand(_Kind.WRITE, self.output(y)), target))
             elif y not in stored:
                 target = self.temporary()
             else:
@@ -153,8 +152,17 @@ def source(builder: Builder, step: Step, place: int) -> dict[str, Any]:
     placed = builder.place(x) if as_it_lies else builder.pixels(x)
     return {
         "operands": [_Kind.READ, placed, placed.pitch or -1, 0, _Kind.RESULT, 0, 0, -1, 0],
-        "code": [_OPCODES["copy"], 1, 0, 0, 0, 0],
+        "code": _COPY,
     }
+
+
+def only_copied(formula: dict[str, Any]) -> Placed | None:
+    """The tensor that a source gives as it is."""
+    return formula["operands"][1] if formula["code"] == _COPY else None
+
+
+def has_sums(formula: dict[str, Any]) -> bool:
+    return any(field is _Kind.SUMS for field in formula["operands"])
 
 
 NO_SINK: dict[str, Any] = {"operands": [], "code": []}
