@@ -55,6 +55,8 @@ def _started(make_step, *arguments):
     try:
         ours.recv()
         yield Side(ours)
+        ours.send(0)
+        process.join()
     finally:
         process.terminate()
         process.join()
