@@ -29,18 +29,20 @@ static void relax() {}
 
 namespace {
 
-// A wait that spins, then offers its core to any other thread, and at last sleeps. Waking costs more than a short
-// kernel, so it stays awake through the Python between two steps.
+// Waking costs more than a short kernel, but spinning on beside another process slows both. So a wait spins briefly.
+// A worker then stays awake through the Python between two steps, but offers its core to any other thread.
+constexpr std::chrono::microseconds kSpin{200}, kBetweenSteps{1000};
+
 class Signal {
  public:
   template <class Ready>
-  void wait(Ready ready) {
+  void wait(std::chrono::microseconds awake, Ready ready) {
     using namespace std::chrono;
     const auto start = steady_clock::now();
-    for (nanoseconds waited{}; waited < 2ms; waited = steady_clock::now() - start) {
+    for (nanoseconds waited{}; waited < awake; waited = steady_clock::now() - start) {
       for (int i = 0; i < 32; ++i, relax())
         if (ready()) return;
-      if (waited > 50us) std::this_thread::yield();
+      if (waited > kSpin) std::this_thread::yield();
     }
     std::unique_lock<std::mutex> lock(mutex_);
     ++sleepers_;
@@ -72,7 +74,7 @@ class Pool {
     offer_ = Index{threads} << kThreadsShift | tasks;
     offered_.notify();
     serve(0);
-    finished_.wait([&] { return unfinished_ == 0; });  // for tasks, never for a worker that is still waking
+    finished_.wait(kSpin, [&] { return unfinished_ == 0; });  // for tasks, never for a worker that is still waking
     return true;
   }
 
@@ -116,7 +118,7 @@ class Pool {
         std::thread([this, thread = hired_] {
           FlushSubnormals flush;
           for (;;) {
-            offered_.wait([&] { return open_to(offer_, thread); });
+            offered_.wait(kBetweenSteps, [&] { return open_to(offer_, thread); });
             serve(thread);
           }
         }).detach();
