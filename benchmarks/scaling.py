@@ -47,7 +47,7 @@ def planning():
 
     first_step(1)
     shallow, deep = zip(*((first_step(15), first_step(150)) for _ in range(3)), strict=True)
-    print(f"ten times the depth: building and planning {ratio(deep, shallow)}, {min(deep):.1f} s for 301 layers")
+    print(f"ten times the depth: building and planning {ratio(deep, shallow)}, {min(deep):.1f} s for 301 convolutions")
 
 
 def busy():
