@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
 
+import box_oracles
 import numpy as np
 import op_oracles as oracle
 import sequence_oracles
@@ -13,6 +14,7 @@ import sequence_oracles
 from demitasse import Ragged, ops
 from demitasse.ops import elementwise
 from demitasse.ops.aggregates import extreme, product
+from demitasse.ops.boxes import box_overlaps, decode_boxes
 from demitasse.ops.covering_pool import adaptive_avg_pool, adaptive_max_pool
 from demitasse.ops.division import truncate_divide
 from demitasse.ops.embedding import FirstPlaces
@@ -21,9 +23,11 @@ from demitasse.ops.noticing import notice_gradient
 from demitasse.ops.patches import patches
 from demitasse.ops.probabilities import label_cross_entropy, remembering_softmax, target_cross_entropy
 from demitasse.ops.recurrent import lstm_cell, scan
+from demitasse.ops.region_pool import region_max_pool
 from demitasse.ops.response_norm import response_norm_across_channels, response_norm_within_channels
 from demitasse.ops.roc import area_under_roc, score_histograms
 from demitasse.ops.slopes import clip_gradient, with_slope
+from demitasse.ops.suppression import detect
 
 N = None  # the batch size, which is also tried as 0 and as unknown
 
@@ -348,3 +352,27 @@ for activation, orders in ("tanh", 1), (ops.tanh, 2):
 CRF = real(3), real(3), real(3, 3)
 along("crf_loss", sequence_oracles.crf_loss, real(8, 3), whole(8, below=3), *CRF, orders=1)
 along("viterbi", sequence_oracles.viterbi, real(8, 3), *CRF, orders=0)
+
+
+def box(*shape):
+    return Input((*shape, 4), lambda generator, shape: generator.uniform(0, 2, shape) + np.array([0, 0, 2, 2]))
+
+
+def detection_rows(boxes, scores, **options):
+    *numbers, chosen = detect(boxes, scores, **options)
+    return ops.concatenate([ops.stack([column.astype(chosen.dtype) for column in numbers], 1), chosen], 1)
+
+
+for coding, extra in ("centre", 0), ("centre", 1), ("corners", 0), ("scaled_corners", 0):
+    case("decode_boxes", np.vectorize(lambda d, p, how=(coding, extra): np.array(box_oracles.decoded(d, p, *how)),
+         signature="(4),(4)->(4)"), real(2, 3, 4), box(3),
+         call=partial(decode_boxes, coding=coding, inclusive=bool(extra)))  # fmt: skip
+for extra in 0, 1:
+    case("box_overlaps", np.vectorize(partial(box_oracles.overlap, extra=extra), signature="(4),(4)->()"), box(3, 1),
+         box(4), call=partial(box_overlaps, inclusive=bool(extra)))  # fmt: skip
+case("detect", box_oracles.detections, box(2, 1, 12), real(2, 3, 12), call=detection_rows, max_overlap=0.4)
+case("detect", box_oracles.detections, box(2, 3, 20), real(2, 3, 20), call=detection_rows, max_overlap=0.8,
+     min_score=-0.5, candidates=12, keep=7, decay=0.9, background=1, inclusive=True)  # fmt: skip
+REGIONS = np.array([[1, 1, 3, 9, 11], [0, -5, -3, 4, 5], [1, 10, 8, 30, 30], [0, 6, 6, 2, 2]], np.float32)
+case("region_max_pool", partial(box_oracles.region_max_pool, regions=REGIONS), real(2, 3, 6, 7),
+     call=partial(region_max_pool, regions=REGIONS), size=(2, 3), scale=0.5)  # fmt: skip
