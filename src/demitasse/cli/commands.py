@@ -66,6 +66,12 @@ def train(
     root: Annotated[
         str | None, Option(metavar="FOLDER", help="Where a list file's names start. Default: the list's folder.")
     ] = None,
+    pretrained: Annotated[
+        bool, Option("--pretrained", help="Fine-tune ImageNet weights, fetched from Hugging Face.")
+    ] = False,
+    weights: Annotated[
+        str | None, Option(metavar="FOLDER", help="As --pretrained, but from the model.safetensors in this folder.")
+    ] = None,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where the run is kept.")] = Path("run"),
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the data. Default: 10.")] = None,
     rate: Annotated[
@@ -99,7 +105,9 @@ def train(
     if resume and overwrite:
         raise typer.BadParameter("--resume keeps the run and --overwrite replaces it; give only one.")
     _set_threads(threads)
-    request = starting.Request(model, data, test_data, root, epochs, rate, batch, size, flip, dropout, seed)
+    request = starting.Request(
+        model, data, test_data, root, epochs, rate, batch, size, flip, dropout, seed, pretrained or None, weights
+    )
     folder = RunFolder(out.expanduser())
     job = starting.resumed(request, folder) if resume else starting.fresh(request, folder, overwrite)
     raise typer.Exit(training.train(job))

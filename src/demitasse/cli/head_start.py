@@ -25,3 +25,9 @@ def open_relus(model: nn.Sequential) -> None:
 def calm_classifier(model: nn.Sequential) -> None:
     """Begin with nearly even odds, and not with the noise of the layers below."""
     model[-1].weight.assign(0.1 * model[-1].weight)
+
+
+def blank_classifier(model: nn.Sequential) -> None:
+    """Begin with even odds, also if there happen to be as many classes as a pretrained head has."""
+    for variable in model[-1].parameters():
+        variable.assign(0 * variable)

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -13,27 +14,32 @@ from typing import NamedTuple
 import numpy as np
 
 from demitasse import models, nn
-from demitasse.cli.head_start import calm_classifier, calm_residuals, open_relus
+from demitasse.cli.head_start import blank_classifier, calm_classifier, calm_residuals, open_relus
 from demitasse.core.errors import ArgumentError, DataError, DemitasseError, MissingFileError, ShapeError
 from demitasse.core.tensor import Tensor
 from demitasse.nn.module import evaluating
 
 
 class BuiltIn(NamedTuple):
-    make: Callable[[int], nn.Sequential]
+    make: Callable[..., nn.Sequential]
     size: int
     rate: float  # the highest learning rate, at a batch of 128
     head_start: Callable[[nn.Sequential], None] | None = None
+    tuning_rate: float | None = None  # takes the place of `rate` from pretrained weights, if it has any
 
 
 BUILT_IN = {
     "lenet": BuiltIn(models.lenet, 28, 3e-3),
     "vgg": BuiltIn(models.vgg, 32, 1e-3, calm_classifier),
     "resnet32": BuiltIn(models.resnet32, 32, 6e-3, calm_residuals),
-    "resnet18": BuiltIn(models.resnet18, 224, 2e-3, calm_residuals),
+    "resnet18": BuiltIn(models.resnet18, 224, 2e-3, calm_residuals, 1e-3),
     "resnet50": BuiltIn(models.resnet50, 224, 2e-3, calm_residuals),
+    "resnet50_v1.5": BuiltIn(partial(models.resnet50, stride_3x3=True), 224, 2e-3, calm_residuals, 1e-3),
     "mobilenet": BuiltIn(models.mobilenet, 224, 3e-3, open_relus),
+    "mobilenet_v2": BuiltIn(models.mobilenet_v2, 224, 3e-3, calm_residuals, 1e-3),
+    "vgg16": BuiltIn(models.vgg16, 224, 2e-4, calm_classifier, 5e-5),
 }
+_PRETRAINED_FORMS = {"resnet50": "resnet50_v1.5"}
 
 
 @dataclass(frozen=True)
@@ -64,10 +70,19 @@ class Net:
     def built_in(self) -> BuiltIn | None:
         return None if self.file else BUILT_IN[self.name]
 
-    def make(self, classes: int, shape: tuple[int, int, int]) -> nn.Module:
+    def pretrained_form(self) -> "Net":
+        """The net that this one's pretrained weights belong to."""
+        net = self if self.file else Net(_PRETRAINED_FORMS.get(self.name, self.name))
+        if not (net.built_in and net.built_in.tuning_rate):
+            names = [*_PRETRAINED_FORMS, *(name for name, kind in BUILT_IN.items() if kind.tuning_rate)]
+            raise ArgumentError(f"{self} has no pretrained weights; those that do are {', '.join(sorted(names))}")
+        return net
+
+    def make(self, classes: int, shape: tuple[int, int, int], pretrained: bool | str = False) -> nn.Module:
         """Return a new model, which is known to turn pictures of this shape into a score for each class."""
+        options = {"pretrained": pretrained} if pretrained else {}
         with self._blamed():
-            model = self.built_in.make(classes) if self.built_in else _called(self._function(), classes)
+            model = self.built_in.make(classes, **options) if self.built_in else _called(self._function(), classes)
             if not isinstance(model, nn.Module):
                 raise ArgumentError(f"it returned {type(model).__name__}, but needs to return an nn.Module")
             try:
@@ -81,7 +96,9 @@ class Net:
                     f"its output for 2 pictures is {found}, but {classes} classes need {(2, classes)}; "
                     "a function with the parameter `classes` is given their number"
                 )
-        if self.built_in and self.built_in.head_start and isinstance(model, nn.Sequential):
+        if pretrained and isinstance(model, nn.Sequential):
+            blank_classifier(model.train())
+        elif self.built_in and self.built_in.head_start and isinstance(model, nn.Sequential):
             self.built_in.head_start(model)
         return model
 

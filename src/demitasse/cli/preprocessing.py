@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demitasse.data import Pipeline
+from demitasse.models.imagenet import CROP_SHARE, IMAGENET_MEAN, IMAGENET_STD
 
 LARGE = 96  # from this side on, a part of a picture still shows what it is
-CROP_SHARE = 224 / 256
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,14 @@ class Preprocessing:
 
     @classmethod
     def measured(cls, pictures: Pipeline, channels: int, size: int, typical_side: int) -> "Preprocessing":
-        short_side = round(size / CROP_SHARE) if min(size, typical_side) >= LARGE else None
-        unscaled = cls(channels, size, short_side, (0.0,), (1.0,))
+        unscaled = cls(channels, size, _short_side(size, typical_side), (0.0,), (1.0,))
         mean, std = unscaled.squared(pictures).mean_and_std()
         return replace(unscaled, mean=mean, std=std)
+
+    @classmethod
+    def of_imagenet(cls, size: int, typical_side: int) -> "Preprocessing":
+        """Pretrained weights need the colours that they were trained on, whatever the data's own are."""
+        return cls(3, size, _short_side(size, typical_side), IMAGENET_MEAN, IMAGENET_STD)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -42,6 +46,10 @@ class Preprocessing:
 
     def normalized(self, pictures: Pipeline) -> Pipeline:
         return pictures.normalize(self.mean, self.std)
+
+
+def _short_side(size: int, typical_side: int) -> int | None:
+    return round(size / CROP_SHARE) if min(size, typical_side) >= LARGE else None
 
 
 def typical_side(pictures: Pipeline) -> int:

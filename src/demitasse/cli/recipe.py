@@ -31,12 +31,15 @@ class Recipe:
     flip: bool
     dropout: float  # scales the model's own rates
     seed: int
+    pretrained: bool = False
+    weights: str | None = None  # where the pretrained weights were, if not on the hub
 
     def batches(self, pictures: Pipeline, preprocessing: Preprocessing) -> Pipeline:
         """The training pictures, shuffled and augmented."""
         size, long = preprocessing.size, self.epochs >= LONG_RUN
         pictures = pictures.shuffle(self.seed)
         if preprocessing.short_side:
+            pictures = pictures.to_channels(preprocessing.channels)
             pictures = pictures.random_resized_crop(size, area=(0.08 if long else 0.5, 1), seed=self.seed)
         else:
             pictures = preprocessing.squared(pictures)
@@ -75,7 +78,8 @@ def fitted_batch(pictures: int, size: int) -> int:
     return min(batch, 32 if size >= LARGE else 128, pictures)
 
 
-def fitted_rate(net: Net, batch: int) -> float:
+def fitted_rate(net: Net, batch: int, pretrained: bool = False) -> float:
     """Adam's rate goes with the root of the batch size (Malladi et al., 2022)."""
-    rate = net.built_in.rate if net.built_in else OWN_MODEL_RATE
+    kind = net.built_in
+    rate = OWN_MODEL_RATE if kind is None else kind.tuning_rate if pretrained and kind.tuning_rate else kind.rate
     return float(f"{rate * math.sqrt(min(batch, 512) / 128):.2g}")

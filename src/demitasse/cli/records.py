@@ -14,9 +14,12 @@ def from_json(kind: type[_Record], value: Any, path: str = "") -> _Record:
     if not isinstance(value, dict):
         raise ValueError(f"{path.removesuffix('.') or 'it'} needs to be an object")
     annotations = typing.get_type_hints(kind)
-    if missing := [path + name for name in annotations if name not in value]:
+    # A field with a default was added later, so older files lack it.
+    if missing := [path + name for name in annotations if name not in value and not hasattr(kind, name)]:
         raise ValueError(f"it lacks {', '.join(missing)}")
-    return kind(**{name: _checked(annotation, value[name], path + name) for name, annotation in annotations.items()})
+    return kind(
+        **{name: _checked(annotations[name], value[name], path + name) for name in annotations if name in value}
+    )
 
 
 def _checked(annotation: Any, value: Any, path: str) -> Any:

@@ -28,6 +28,8 @@ class Request:
     flip: bool | None
     dropout: float | None
     seed: int | None
+    pretrained: bool | None = None
+    weights: str | None = None
 
     def located(self) -> "Request":
         """The same, with paths that hold in any working directory."""
@@ -36,6 +38,7 @@ class Request:
             data=None if self.data is None else sources.located(self.data),
             test_data=None if self.test_data is None else sources.located(self.test_data),
             root=None if self.root is None else os.path.realpath(os.path.expanduser(self.root)),
+            weights=None if self.weights is None else os.path.abspath(os.path.expanduser(self.weights)),
         )
 
 
@@ -57,7 +60,9 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
             f"a new run needs --model ({', '.join(BUILT_IN)}, or FILE.py:FUNCTION) "
             f"and --data ({', '.join(sources.DATA_SETS)}, a folder or a list file)"
         )
-    net = Net.named(request.model)
+    net, pretrained = Net.named(request.model), bool(request.pretrained or request.weights)
+    if pretrained:
+        net = net.pretrained_form()
     folder.check_free(overwrite)
     splits = sources.open_splits(request.data, request.test_data, request.root)
     side = typical_side(splits.train)
@@ -71,13 +76,18 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
         request.test_data,
         request.root,
         epochs=epochs,
-        rate=request.rate or recipe.fitted_rate(net, min(batch, len(splits.train))),
+        rate=request.rate or recipe.fitted_rate(net, min(batch, len(splits.train)), pretrained),
         batch=batch,
         flip=safe_to_flip if request.flip is None else request.flip,
         dropout=recipe.fitted_dropout(net, epochs * len(splits.train)) if request.dropout is None else request.dropout,
         seed=request.seed or 0,
+        pretrained=pretrained,
+        weights=request.weights,
     )
-    preprocessing = Preprocessing.measured(splits.train, splits.channels, size, side)
+    if pretrained:
+        preprocessing = Preprocessing.of_imagenet(size, side)
+    else:
+        preprocessing = Preprocessing.measured(splits.train, splits.channels, size, side)
     run = Run(saved_name(net), splits.classes, preprocessing, chosen, splits.digest(), results=())
     return _job(folder, run, net, splits, is_new=True)
 
@@ -108,6 +118,8 @@ def _conflicts(request: Request, run: Run, net: Net) -> list[str]:
             continue
         if name == "model":
             other = Net.named(given)
+            if run.recipe.pretrained:
+                other = other.pretrained_form()
             if (other.name, other.source) != (net.name, net.source):
                 conflicts.append(f"--model {other} differs from its {net}")
         elif name == "epochs":
@@ -116,6 +128,9 @@ def _conflicts(request: Request, run: Run, net: Net) -> list[str]:
         elif name == "flip":
             if given != saved[name]:
                 conflicts.append(f"it was started with {'--flip' if saved[name] else '--no-flip'}")
+        elif name == "pretrained":
+            if not saved[name]:
+                conflicts.append("it was started without --pretrained")
         elif given != saved[name]:
             own = "was not given then" if saved[name] is None else f"differs from its {saved[name]}"
             conflicts.append(f"--{name.replace('_', '-')} {given} {own}")
@@ -124,7 +139,9 @@ def _conflicts(request: Request, run: Run, net: Net) -> list[str]:
 
 def _job(folder: RunFolder, run: Run, net: Net, splits: sources.Splits, *, is_new: bool) -> Job:
     seed(run.recipe.seed)
-    model = net.make(len(run.classes), run.preprocessing.shape)
+    # A resumed run has all its weights in its checkpoint, so it needs no network.
+    pretrained = is_new and (run.recipe.weights or run.recipe.pretrained)
+    model = net.make(len(run.classes), run.preprocessing.shape, pretrained)
     batches = run.recipe.batches(splits.train, run.preprocessing)
     trainer = run.recipe.trainer(model, len(batches))
     folder.check_writable()

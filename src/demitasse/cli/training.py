@@ -42,7 +42,8 @@ def _introduce(job: Job) -> None:
     pictures = f"{prepared.size}x{prepared.size} {'grey' if prepared.channels == 1 else 'colour'} pictures"
     test = f"{len(splits.test):,} {'held out ' * splits.held_out}to test"
     dropout = "" if recipe.dropout == 1 else f"dropout scaled by {recipe.dropout:g}, "
-    say(f"model   {job.net}: {counted(parameters, 'parameter')}, on {pictures}")
+    start = "pretrained, " * recipe.pretrained
+    say(f"model   {job.net}: {start}{counted(parameters, 'parameter')}, on {pictures}")
     say(f"data    {recipe.data}: {len(splits.classes):,} classes, {len(splits.train):,} pictures to train, {test}")
     say(
         f"recipe  {counted(recipe.epochs, 'epoch')}, batch {job.batches.batch_size}, rate {recipe.rate:g}, "

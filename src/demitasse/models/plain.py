@@ -2,6 +2,7 @@
 
 from demitasse import nn
 from demitasse.models.blocks import conv_bn, pooled_classifier
+from demitasse.models.pretrained import Pretrained, Published, started
 
 
 def lenet(classes: int = 10) -> nn.Sequential:
@@ -31,6 +32,20 @@ def vgg(classes: int = 10, *, dropout: bool = True) -> nn.Sequential:
     blocks = [block(64, [0.3]), block(128, [0.4]), *(block(width, [0.4, 0.4]) for width in (256, 512, 512))]
     hidden = [nn.Linear(512), nn.BatchNorm(), nn.ReLU(), drop(0.5), nn.Linear(512)]
     return nn.Sequential(*blocks, drop(0.5), nn.Flatten(), *hidden, nn.Linear(classes))
+
+
+def vgg16(classes: int = 1000, *, pretrained: Pretrained = False) -> nn.Sequential:
+    """VGG-16 as first published, for 224x224 pictures. For `pretrained`, see `resnet18`."""
+    features: list[nn.Module] = []
+    for width, count in (64, 2), (128, 2), (256, 3), (512, 3), (512, 3):
+        for _ in range(count):
+            features += [nn.Conv2d(width, 3, padding=1), nn.ReLU()]
+        features.append(nn.MaxPool2d(2))
+    hidden = [layer for _ in range(2) for layer in (nn.Linear(4096), nn.ReLU(), nn.Dropout(0.5))]
+    model = nn.Sequential(nn.Sequential(*features), nn.Flatten(), *hidden, nn.Linear(classes))
+    convs = [f"features.{number}" for number, layer in enumerate(features) if isinstance(layer, nn.Conv2d)]
+    published = Published("timm/vgg16.tv_in1k", [*convs, "pre_logits.fc1", "pre_logits.fc2", "head.fc"])
+    return started(model, published, pretrained)
 
 
 def mobilenet(classes: int = 1000) -> nn.Sequential:
