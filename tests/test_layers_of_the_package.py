@@ -21,6 +21,7 @@ ORDER = [
     "runner",
     "caffe",
     "paddle",
+    "opening",
     "cli",
 ]
 

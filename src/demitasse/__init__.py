@@ -1,5 +1,7 @@
 """A small deep-learning framework that trains convolutional nets fast on a CPU."""
 
+from typing import TYPE_CHECKING, Any
+
 from demitasse import backends, data, models, nn, ops, optim, runner, train
 from demitasse.compiler import Compiled, KernelInfo, KernelTime, Plan, Profile, compile, profile
 from demitasse.core.context import record
@@ -26,6 +28,10 @@ from demitasse.core.variable import Variable
 from demitasse.ops.ragged import Ragged
 from demitasse.train import Trainer
 
+if TYPE_CHECKING:
+    from demitasse.opening.model import OpenedModel
+    from demitasse.published import open_model
+
 __version__ = "0.1.0"
 __all__ = [
     "UNKNOWN",
@@ -39,6 +45,7 @@ __all__ = [
     "KernelTime",
     "MissingFileError",
     "NonFiniteError",
+    "OpenedModel",
     "Plan",
     "Profile",
     "Ragged",
@@ -59,6 +66,7 @@ __all__ = [
     "models",
     "nn",
     "observe",
+    "open_model",
     "ops",
     "optim",
     "profile",
@@ -72,3 +80,12 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """These are imported at their first use, to keep start-up short."""
+    if name in ("OpenedModel", "open_model"):
+        from demitasse import published
+
+        return getattr(published, name)
+    raise AttributeError(f"module 'demitasse' has no attribute {name!r}")
