@@ -57,3 +57,10 @@ def region_max_pool(x, regions, size, scale=1.0):
         )
         y[r, c, i, j] = max((x[int(regions[r][0]), c, row, column] for row, column in inside), default=0)
     return y
+
+
+def spread(x, indices, length):
+    y = np.zeros((*x.shape[:-1], length), x.dtype)
+    for place in np.ndindex(x.shape):
+        y[(*place[:-1], int(indices[place]))] = x[place]
+    return y

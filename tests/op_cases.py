@@ -21,6 +21,7 @@ from demitasse.ops.embedding import FirstPlaces
 from demitasse.ops.fused import ChannelSum
 from demitasse.ops.noticing import notice_gradient
 from demitasse.ops.patches import patches
+from demitasse.ops.placing import Spread
 from demitasse.ops.probabilities import label_cross_entropy, remembering_softmax, target_cross_entropy
 from demitasse.ops.recurrent import lstm_cell, scan
 from demitasse.ops.region_pool import region_max_pool
@@ -376,3 +377,5 @@ case("detect", box_oracles.detections, box(2, 3, 20), real(2, 3, 20), call=detec
 REGIONS = np.array([[1, 1, 3, 9, 11], [0, -5, -3, 4, 5], [1, 10, 8, 30, 30], [0, 6, 6, 2, 2]], np.float32)
 case("region_max_pool", partial(box_oracles.region_max_pool, regions=REGIONS), real(2, 3, 6, 7),
      call=partial(region_max_pool, regions=REGIONS), size=(2, 3), scale=0.5)  # fmt: skip
+case("spread", box_oracles.spread, real(N, 3, 4), whole(N, 3, 4, below=6), length=6,
+     call=lambda x, indices, length: Spread(length)(x, indices))  # fmt: skip

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from demitasse.caffe import log
-from demitasse.caffe.blob import Activation, Blob
+import numpy as np
+
+from demitasse.caffe import crops, fork_habits, log
+from demitasse.caffe.blob import Activation, Blob, Weight
 from demitasse.caffe.errors import unknown_types
 from demitasse.caffe.files.extensions import place_of
 from demitasse.caffe.layer import FunctionLayer
@@ -11,6 +13,8 @@ from demitasse.caffe.node import Node, blaming
 from demitasse.caffe.parameters import Parameters
 from demitasse.caffe.registry import TYPES, Counts
 from demitasse.caffe.wiring import is_included, label_of, mistake_in, with_splits
+from demitasse.core.changes import note_change
+from demitasse.core.spec import float32
 
 _AUTOMATIC = "(automatic)"  # the name of a loss's top that the net leaves out
 
@@ -18,7 +22,7 @@ _AUTOMATIC = "(automatic)"  # the name of a loss's top that the net leaves out
 class Assembly:
     """The parts of a net, by index."""
 
-    def __init__(self, message: Any) -> None:
+    def __init__(self, message: Any, align_crops: bool = False) -> None:
         self.name: str = message.name
         self.phase: int = message.state.phase
         self.nodes: list[Node] = []
@@ -37,7 +41,9 @@ class Assembly:
             raise unknown_types(unknown, TYPES)
         left_out = [layer for layer in message.layer if not is_included(layer, message.state)]
         unread: set[str] = set()
-        for layer in with_splits(layers, left_out):
+        layers = list(with_splits(layers, left_out))
+        crops.align_crops(layers, everywhere=align_crops)
+        for layer in layers:
             self._add(layer)
             unread.difference_update(layer.bottom)
             unread.update(layer.top)
@@ -58,6 +64,14 @@ class Assembly:
                     problem = f"it makes the shape {blob.shape} from {shape}, so it cannot work in place"
                     blob.reshape(*shape)
                     raise mistake_in(node.message, f"{problem}: give its top a name of its own")
+
+    def add_statistics(self, node: Node, count: int) -> None:
+        """Give a layer further blobs like its last, for a layer that goes by their number."""
+        first = len(node.layer.blobs)
+        node.layer.blobs.extend(Weight(np.zeros(node.layer.blobs[-1].shape, float32)) for _ in range(count))
+        self.reshape(node)
+        note_change()
+        self.parameters.add_statistics(node, first)
 
     def bottoms(self, node: Node) -> list[Activation]:
         return [self.blobs[index] for index in node.bottoms]
@@ -80,6 +94,7 @@ class Assembly:
                 raise mistake_in(message, f"it has `{name}` {given} times, but needs it once for each {found}, {count}")
         weights = list(message.loss_weight) or [float(kind.loss and not position) for position in range(len(tops))]
         with blaming(label):
+            fork_habits.settle(message)
             node = Node(message, label, kind, kind.make(message, len(tops)), bottoms, tops, weights)
             node.layer.setup(self.bottoms(node), self.tops(node))
         self.reshape(node)

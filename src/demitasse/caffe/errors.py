@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import NoReturn, TypeVar
 
+from demitasse.caffe.origins import origin_of_type
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 
 Item = TypeVar("Item")
@@ -58,7 +59,7 @@ def unknown_types(found: Sequence[tuple[str, str, str]], known: Iterable[str]) -
         name, place = layers[0]
         where = f"layer {name}" + (f" ({place})" if place else "")
         others = f" and {len(layers) - 1} more" if len(layers) > 1 else ""
-        lines.append(f"  {kind!r}, in {where}{others}{suggestion(kind, known)}")
+        lines.append(f"  {kind!r}, in {where}{others}{origin_of_type(kind) or suggestion(kind, known)}")
     return DefinitionError(
         "\n".join(
             [

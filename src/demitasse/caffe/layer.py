@@ -83,10 +83,10 @@ class FunctionLayer(Layer):
         value = value if value.shape == blob.shape else value.reshape(blob.shape)
         return ops.stop_gradient(value) if frozen and context.recording else value
 
-    def statistic(self, shape: Sequence[int]) -> Variable:
+    def statistic(self, shape: Sequence[int], start: float = 0.0) -> Variable:
         """Return the next parameter as a Variable, for the layer to assign. The solver leaves it alone."""
         self._statistics.add(self._blobs_taken)
-        return self._next_blob(shape, 0.0)._data.variable
+        return self._next_blob(shape, start)._data.variable
 
     def state(self, shape: Sequence[int]) -> Variable:
         """Return the next Variable that lasts from one forward to the next, but is not saved. It starts as zeros."""

@@ -24,7 +24,8 @@ class Net(NetCore):
     """A net from a prototxt file, a NetParameter or a NetSpec: `Net(path, caffe.TEST, weights="model.caffemodel")`.
 
     `phase` and `level` replace those of the description, and `stages` add to its own. The older
-    `Net(path, weights, phase)` works too.
+    `Net(path, weights, phase)` works too. `align_crops` gives each Crop that has no offset the one that lays its
+    first bottom over its second.
     """
 
     def __init__(
@@ -34,6 +35,8 @@ class Net(NetCore):
         level: int | None = None,
         stages: Iterable[str] | None = None,
         weights: Any = None,
+        *,
+        align_crops: bool = False,
     ) -> None:
         if isinstance(phase, Path):
             if level is None or weights is not None:
@@ -53,7 +56,7 @@ class Net(NetCore):
         if phase is not None or level is not None:
             message.state.level = level or 0
         message.state.stage.extend(stages or ())
-        self._build(message)
+        self._build(message, align_crops)
         if weights is not None:
             self.copy_from(weights)
 

@@ -40,8 +40,8 @@ class NetCore:
     def _read(source: Any) -> Any:
         return read_net(source.to_proto() if hasattr(source, "to_proto") else source, TYPES)
 
-    def _build(self, message: Any) -> None:
-        self._assembly = assembly = Assembly(message)
+    def _build(self, message: Any, align_crops: bool = False) -> None:
+        self._assembly = assembly = Assembly(message, align_crops)
         self._execution = Execution(assembly)
         self._execution.debug_info = message.debug_info
         self.name, self.phase = assembly.name, assembly.phase

@@ -69,6 +69,11 @@ class Parameters:
             _take_multipliers(node, spec, learnable)
             self.uses.append(Use(node, index, spec.name, owner, learnable))
 
+    def add_statistics(self, node: Node, first: int) -> None:
+        """Note a layer's late blobs, from `first` on. They are saved and loaded, but a solver never knows of them."""
+        for index, blob in enumerate(node.layer.blobs[first:], first):
+            self.uses.append(Use(node, index, "", -1, Learnable(blob, node, is_statistic=True, lr_mult=0.0)))
+
     def share(self) -> None:
         """Make every use of a shared parameter its owner's data and diff."""
         for use in self.uses:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from demitasse.caffe.errors import DefinitionError, UsageError
 from demitasse.caffe.files import extensions
 from demitasse.caffe.layer import FunctionLayer, Layer
+from demitasse.caffe.proto import caffe_pb2
 
 Counts = tuple[int, int | None]  # the least and the most; None for no limit
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -37,7 +38,7 @@ def layer_type_list() -> list[str]:
 
 
 def block_of(type_name: str) -> str | None:
-    """The `*_param` block in which a registered function declared fields."""
+    """The `*_param` block that holds the fields of a registered function."""
     return TYPES[type_name].block if type_name in TYPES else None
 
 
@@ -68,6 +69,8 @@ def register_layer(
             kind = LayerType(lambda message, _: definition(message))
         else:
             kind = _function_type(definition, param or f"{_snake_case(type_name)}_param")
+            if param in caffe_pb2.LayerParameter.DESCRIPTOR.fields_by_name:  # it reads the block of a stock layer
+                kind = dataclasses.replace(kind, block=param)
         TYPES[type_name] = dataclasses.replace(
             kind,
             bottoms=_counts(bottoms, kind.bottoms),

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.caffe import log
+from demitasse.caffe import fork_habits, log
 from demitasse.caffe.assembly import Assembly
 from demitasse.caffe.blob import Weight
 from demitasse.caffe.files.blobs import SavedBlob, fill
+from demitasse.caffe.files.extensions import converted, extended
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.store import adopted
 from demitasse.core.errors import DataError, DemitasseWarning, ShapeError
@@ -34,7 +35,9 @@ def _matched(
             log.info(f"Ignoring source layer {name}")
     uses = [use for use in assembly.parameters.uses if use.node.name in offered]
     found = [use for use in uses if use.index in offered[use.node.name]]
+    growing = [node for node in assembly.nodes if fork_habits.lacks_statistics(node, len(offered.get(node.name, ())))]
     counts = {node.name: len(node.layer.blobs) for node in assembly.nodes}
+    counts |= {node.name: 4 for node in growing if len({shape for shape, _ in offered[node.name].values()}) == 1}
     miscounted = {use.node.name for use in uses if use not in found and use.owner < 0}  # a sharer may be left out
     miscounted |= {name for name, blobs in offered.items() if name in own and max(blobs, default=-1) >= counts[name]}
     wrong = {
@@ -45,6 +48,7 @@ def _matched(
     }
     problems = [
         f"layer {node.label} has {len(offered[node.name])} parameters in the file, but {counts[node.name]} in the model"
+        + fork_habits.advice(node, len(offered[node.name]))
         for node in assembly.nodes
         if node.name in miscounted
     ]
@@ -56,10 +60,15 @@ def _matched(
         missing = tuple(dict.fromkeys(use.node.name for use in assembly.parameters.uses))
         report = LoadReport((), missing, tuple(name for name, blobs in offered.items() if blobs), {})
         raise DataError(f"{source} has no layer of the net, so nothing was loaded: {report.problems()}")
+    for node in growing:
+        assembly.add_statistics(node, 2)
+        found += assembly.parameters.uses[-2:]
     return [(use.blob, use.node.name, use.index) for use in found]
 
 
 def load(assembly: Assembly, saved: Saved, source: str, needs_some: bool = True) -> None:
+    named = [node for node in assembly.nodes if node.name in saved]
+    saved = {**saved, **{node.name: fork_habits.in_our_order(node, saved[node.name]) for node in named}}
     offered = {name: {i: (blob.data.shape, blob.legacy) for i, blob in blobs.items()} for name, blobs in saved.items()}
     matched = _matched(assembly, offered, source, needs_some)
     # A diverged snapshot is still worth looking into.
@@ -85,8 +94,11 @@ def as_message(assembly: Assembly, write_diff: bool, with_declared_fields: bool 
     for node in assembly.nodes:
         layer = message.layer.add()
         layer.CopyFrom(node.message)
-        if not (with_declared_fields and node.kind.block):
-            layer.DiscardUnknownFields()
+        layer.DiscardUnknownFields()
+        if with_declared_fields and node.kind.block:
+            declared = converted(node.message, extended("LayerParameter"))
+            declared.DiscardUnknownFields()
+            layer.ParseFromString(declared.SerializePartialToString())
         for blob in node.layer.blobs:
             fill(layer.blobs.add(), np.asarray(blob._value()), _diff(blob) if write_diff else None)
     return message

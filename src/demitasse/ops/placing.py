@@ -1,15 +1,44 @@
-"""Reading a tensor at coordinates, and replacing its rows."""
+"""Reading a tensor at coordinates, and writing at indices."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 from demitasse.core.errors import DTypeError, ShapeError
-from demitasse.core.spec import UNKNOWN, int64, shapes_differ
+from demitasse.core.op import Gradients, Op
+from demitasse.core.spec import UNKNOWN, Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Tensor
 from demitasse.ops.checks import check_range
 from demitasse.ops.elementwise import where
 from demitasse.ops.embedding import FirstPlaces
-from demitasse.ops.index import Take, arange, scatter_add
-from demitasse.ops.shape import ones, reshape, zeros
+from demitasse.ops.index import Take, arange, scatter_add, take_along_axis
+from demitasse.ops.shape import broadcast_to, ones, reshape, zeros
+
+
+@dataclass(frozen=True)
+class Spread(Op):
+    """Writes each line along the last axis into `length` zeros, at checked indices. Of repeats, the last one wins."""
+
+    length: int
+
+    def shape(self, x: Spec, indices: Spec) -> Spec:
+        if not x.ndim or shapes_differ(x.shape, indices.shape):
+            raise ShapeError(f"got values of shape {x.shape}, but needs one for each index of {indices.shape}")
+        return Spec((*x.shape[:-1], self.length), x.dtype)
+
+    def reference(self, xp: Any, x: Array, indices: Array) -> Array:
+        lines, width = math.prod(x.shape[:-1]), x.shape[-1]
+        y = xp.zeros((lines, self.length), x.dtype)
+        y[xp.arange(lines)[:, None], indices.reshape(lines, width)] = x.reshape(lines, width)
+        return y.reshape(*x.shape[:-1], self.length)
+
+    def gradient(self, g: Tensor, y: Tensor, x: Tensor, indices: Tensor) -> Gradients:
+        def of_the_winners() -> Tensor:
+            places = broadcast_to(arange(x.shape[-1]), x.shape)
+            wins = take_along_axis(self(places, indices), indices, -1) == places
+            return where(wins, take_along_axis(g, indices, -1), 0)
+
+        return [of_the_winners]
 
 
 def take_at(x: Tensor, coordinates: Tensor) -> Tensor:

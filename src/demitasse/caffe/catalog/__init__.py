@@ -5,6 +5,7 @@ from demitasse.caffe.catalog import (  # noqa: F401
     arithmetic,
     batch_norm,
     convolution,
+    forks,
     losses,
     normalization,
     pooling,

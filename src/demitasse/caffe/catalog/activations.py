@@ -85,11 +85,14 @@ def threshold(layer: FunctionLayer, x: Tensor) -> Tensor:
 
 
 @register_layer("Dropout")
-def dropout(layer: FunctionLayer, x: Tensor) -> Tensor:
-    """In training, 0 with the chance dropout_ratio, and otherwise x / (1 - dropout_ratio)."""
+def dropout(layer: FunctionLayer, x: Tensor, *, scale_train: bool = True) -> Tensor:
+    """In training, 0 with the chance dropout_ratio, and otherwise x / (1 - dropout_ratio).
+
+    Without Fast R-CNN's `scale_train`, testing multiplies by that number instead.
+    """
     ratio = layer.layer_param.dropout_param.dropout_ratio
     if not layer.training:
-        return x
+        return x if scale_train else x * (1 - ratio)
     if not 0 <= ratio < 1:
         raise DefinitionError(f"got dropout_ratio: {ratio:g}, but needs at least 0 and less than 1")
-    return ops.dropout(x, ratio, layer.random)
+    return ops.dropout(x, ratio, layer.random, rescale=scale_train)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from demitasse import ops
+from demitasse.caffe.catalog.forks.fields import Engine
 from demitasse.caffe.layer import FunctionLayer
+from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import register_layer
 from demitasse.core.context import record
 from demitasse.core.errors import ArgumentError, ShapeError
@@ -12,16 +14,32 @@ from demitasse.core.tensor import Tensor
 from demitasse.ops.norm import samples_per_channel, scale_channels, standardize
 from demitasse.ops.rules import resolve_axis
 
+_LEAST_CUDNN_EPSILON = 1e-5
+
 
 @register_layer("BatchNorm", tops=1)
-def batch_norm(layer: FunctionLayer, x: Tensor) -> Tensor:
-    """Its blobs are decaying sums of the means and of the unbiased variances, and the count that divides both."""
+def batch_norm(
+    layer: FunctionLayer,
+    x: Tensor,
+    *,
+    scale_bias: bool = False,
+    scale_filler: caffe_pb2.FillerParameter | None = None,
+    bias_filler: caffe_pb2.FillerParameter | None = None,
+    engine: Engine | None = None,
+) -> Tensor:
+    """Its blobs are decaying sums of the means and of the unbiased variances, and the count that divides both.
+
+    The four fields are those of NVIDIA's fork.
+    """
     options = layer.layer_param.batch_norm_param
     if not x.ndim:
         raise ShapeError("got a bottom without axes, but needs (batch, channels, ...)")
     rows = x.reshape(x.shape[0], 1) if x.ndim == 1 else x
+    is_stored = options.use_global_stats if options.HasField("use_global_stats") else not layer.training
+    if scale_bias or scale_filler or bias_filler:
+        return _with_scale_and_bias(layer, rows, is_stored, scale_filler or 1.0, bias_filler or 0.0).reshape(x.shape)
     means, variances, count = layer.statistic(rows.shape[1:2]), layer.statistic(rows.shape[1:2]), layer.statistic([1])
-    if options.use_global_stats if options.HasField("use_global_stats") else not layer.training:
+    if is_stored:
         with record(False):
             share = ops.where(count == 0, 0, 1 / count)
             mean, variance = means * share, variances * share
@@ -33,6 +51,22 @@ def batch_norm(layer: FunctionLayer, x: Tensor) -> Tensor:
             means.assign(kept * means + mean)
             variances.assign(kept * variances + samples / max(samples - 1, 1) * variance)
     return standardize(rows, mean, variance, options.eps).reshape(x.shape)
+
+
+def _with_scale_and_bias(layer: FunctionLayer, x: Tensor, is_stored: bool, *fillers: Any) -> Tensor:
+    """NVIDIA's five blobs: the mean and the variance as plain averages, one that is unused, the scale and the bias."""
+    options, shape = layer.layer_param.batch_norm_param, x.shape[1:2]
+    means, variances, _ = layer.statistic(shape), layer.statistic(shape), layer.statistic([1], 1.0)
+    factors, shifts = (layer.weight(shape, filler) for filler in fillers)
+    if is_stored or not layer.training:
+        mean, variance = ops.stop_gradient(means.value), ops.stop_gradient(variances.value)
+    else:
+        (mean, variance), samples = ops.moments(x), samples_per_channel(x)
+        with record(False):
+            kept = ops.where(variances == 0, 0, options.moving_average_fraction)  # the first batch starts them
+            means.assign(kept * means + (1 - kept) * mean)
+            variances.assign(kept * variances + (1 - kept) * (samples / max(samples - 1, 1)) * variance)
+    return ops.batch_norm(x, mean, variance, factors, shifts, epsilon=max(options.eps, _LEAST_CUDNN_EPSILON))
 
 
 @register_layer("Scale", tops=1)

@@ -24,13 +24,13 @@ from demitasse.ops.window import Window
 @register_layer("Convolution", bottoms=(1, None), tops=(1, None))
 def convolution(layer: FunctionLayer, *bottoms: Tensor) -> list[Tensor]:
     """Each bottom's top, by the same weights of (num_output, channels / group, kernel...)."""
-    return _convolved(layer, bottoms, transposed=False)
+    return convolved(layer, bottoms, layer.layer_param.convolution_param)
 
 
 @register_layer("Deconvolution", bottoms=(1, None), tops=(1, None))
 def deconvolution(layer: FunctionLayer, *bottoms: Tensor) -> list[Tensor]:
     """The transpose of Convolution, by weights of (channels, num_output / group, kernel...)."""
-    return _convolved(layer, bottoms, transposed=True)
+    return convolved(layer, bottoms, layer.layer_param.convolution_param, transposed=True)
 
 
 @register_layer("Im2col")
@@ -46,8 +46,8 @@ def im2col(layer: FunctionLayer, x: Tensor) -> Tensor:
     return y.reshape(*x.shape[:axis], y.shape[1] * y.shape[2], *y.shape[3:])
 
 
-def _convolved(layer: FunctionLayer, bottoms: Sequence[Tensor], transposed: bool) -> list[Tensor]:
-    options, shape = layer.layer_param.convolution_param, bottoms[0].shape
+def convolved(layer: FunctionLayer, bottoms: Sequence[Tensor], options: Any, transposed: bool = False) -> list[Tensor]:
+    shape = bottoms[0].shape
     require_tops(layer, len(bottoms), "one for each bottom")
     require_one_shape(bottoms)
     axis = axis_of(bottoms[0], options.axis)

@@ -31,14 +31,22 @@ class _Geometry(NamedTuple):
 
 
 @register_layer("Pooling", tops=(1, 2))
-def pooling(layer: FunctionLayer, x: Tensor) -> list[Tensor]:
-    """The maximum, the mean or a random element of each window. MAX can give each maximum's position too."""
+def pooling(layer: FunctionLayer, x: Tensor, *, ceil_mode: bool | None = None) -> list[Tensor]:
+    """The maximum, the mean or a random element of each window. MAX can give each maximum's position too.
+
+    `ceil_mode` is the forks' spelling of `round_mode`.
+    """
     options = layer.layer_param.pooling_param
     method = caffe_pb2.PoolingParameter.PoolMethod.Name(options.pool)
     if method != "MAX":
         require_tops(layer, 1, "only pool: MAX has a second")
     require_pictures(x)
-    return _pooled(layer, x, method, _geometry(options, x.shape[2:]))
+    geometry = _geometry(options, x.shape[2:])
+    if ceil_mode is not None:
+        if options.HasField("round_mode") and ceil_mode != geometry.rounds_up:
+            raise DefinitionError("got a ceil_mode and a round_mode that disagree, but needs only one of them")
+        geometry = geometry._replace(rounds_up=ceil_mode)
+    return _pooled(layer, x, method, geometry)
 
 
 @register_layer("SPP")

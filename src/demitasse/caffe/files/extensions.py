@@ -60,7 +60,7 @@ def declare(block: str, fields: Sequence[Field]) -> None:
     """
     with _lock:
         blocks = {**_blocks, block: {**_blocks.get(block, {}), **{field.name: field for field in fields}}}
-        _describe(blocks)  # raises before anything has changed
+        _describe({block: blocks[block]})  # raises before anything has changed
         _blocks.update(blocks)
         _extended_schema.cache_clear()
 

@@ -10,6 +10,7 @@ from demitasse.caffe.errors import DefinitionError, suggestion, unknown_types
 from demitasse.caffe.files import old_layers
 from demitasse.caffe.files.outline import STRING, Entry
 from demitasse.caffe.files.places import located
+from demitasse.caffe.origins import origin_of_field
 from demitasse.caffe.proto import caffe_pb2, schema
 
 _KINDS = {"NetParameter": "net", "SolverParameter": "solver"}
@@ -118,6 +119,8 @@ def _wrong_entry(path: list[Entry], descriptor: Any, offset: int) -> str | None:
 def _unknown_field(root: Entry, parent: Entry, entry: Entry, descriptor: Any) -> str:
     name, fields = entry.name, descriptor.fields_by_name
     problem = f"{parent.name or 'a ' + _KINDS.get(descriptor.name, descriptor.name)} has no field {name!r}"
+    if origin := origin_of_field(name):
+        return f"{problem}{origin}, and is not supported"
     if name in ("layer", "layers") and parent is not root:
         return f"{problem}; the {parent.name} block of line {parent.line} may lack its }}"
     if _left_open(root) and name in caffe_pb2.LayerParameter.DESCRIPTOR.fields_by_name and parent is not root:

@@ -1,5 +1,6 @@
 """The description of Caffe's messages, from schema.txt."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,12 @@ compiled = messages.compiled
 
 def caffe_schema() -> FileDescriptorProto:
     """Return a fresh description of Caffe's messages, which the caller may add to."""
-    return describe(read_text(Path(__file__).with_name("schema.txt")))
+    return FileDescriptorProto.FromString(_serialized_schema())
+
+
+@functools.cache
+def _serialized_schema() -> bytes:
+    return bytes(describe(read_text(Path(__file__).with_name("schema.txt"))).SerializeToString())
 
 
 def describe(notation: str) -> FileDescriptorProto:
