@@ -12,6 +12,7 @@ from demitasse.core.layout import Strides, dense
 from demitasse.core.observe import tap
 from demitasse.core.tensor import Tensor
 from demitasse.core.trace import Trace
+from demitasse.ops.ragged import Ragged
 
 
 class Replay:
@@ -21,7 +22,10 @@ class Replay:
 
     def __init__(self, trace: Trace, layouts: list[Strides], result: Any, observed: dict[str, Tensor]) -> None:
         leaving = result, observed, trace.assigned_rows
-        tensors, self._structure = tree.flatten(leaving, lambda item: isinstance(item, Tensor))
+        leaves, self._structure = tree.flatten(leaving, lambda item: isinstance(item, Tensor | Ragged))
+        tensors = [leaf.rows if isinstance(leaf, Ragged) else leaf for leaf in leaves]
+        # Offsets that a whole trace made can only have come from shapes, so they hold for every call.
+        self._offsets = {place: leaf.offsets for place, leaf in enumerate(leaves) if isinstance(leaf, Ragged)}
         self._feeds = list(trace.feeds.values())
         graph = Graph(
             [*(stand_in._value for stand_in, _ in trace.arguments), *trace.feeds, *trace.reads.values()],
@@ -39,7 +43,9 @@ class Replay:
         return [Tensor(Value.of(array)) for array in self.plan._run([x._array() for x in arguments])]
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
-        outputs = self._outputs([*arguments, *(Tensor(Value.of(source())) for source in self._feeds)])
+        outputs: list[Any] = self._outputs([*arguments, *(Tensor(Value.of(source())) for source in self._feeds)])
+        for place, offsets in self._offsets.items():
+            outputs[place] = Ragged(outputs[place], offsets)
         result, observed, assigned_rows = tree.unflatten(self._structure, iter(outputs))
         for variable, (indices, rows) in assigned_rows.items():
             variable._assign_rows(indices, rows)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,47 @@ def best_extensions(
     levels = offsets, offsets_of(np.bincount(parents, minlength=len(rows)))
     kept_words, kept_scores = (Ragged(x[parents, columns, None], levels) for x in (candidates, totals))
     return Survivors(kept_words, kept_scores, tensor(parents))
+
+
+def whole_paths(words: Sequence[Ragged], scores: Sequence[Ragged], *, end: int) -> tuple[Ragged, Ragged]:
+    """From each step's `Survivors`, the words and scores of each sample's last paths, best first.
+
+    A path holds `end` only as its last word.
+    """
+    if not words or len(words) != len(scores):
+        raise ShapeError(f"got {len(words)} steps of words and {len(scores)} of scores, but needs as many, at least 1")
+    for time, (step, scored) in enumerate(zip(words, scores, strict=True)):
+        if (
+            len(step.offsets) != 2
+            or len(step) != len(words[0])
+            or not step.rows.size == scored.rows.size == len(step.rows)
+        ):
+            raise ShapeError(
+                f"step {time} needs a word and a score for each row, in two levels of {len(words[0])} samples"
+            )
+        if time and len(step.lengths) != len(words[time - 1].rows):
+            raise ShapeError(
+                f"step {time} extends {len(step.lengths)} paths, but there were {len(words[time - 1].rows)}"
+            )
+    all_words, all_scores = (np.concatenate([x.rows.numpy().ravel() for x in steps]) for steps in (words, scores))
+    starts = offsets_of([len(step.rows) for step in words])
+    parents = np.concatenate(
+        [starts[time - 1] + np.repeat(np.arange(len(step.lengths)), step.lengths) for time, step in enumerate(words)]
+    )
+    bounds = [start + step.offsets[1][step.offsets[0]] for start, step in zip(starts, words, strict=False)]
+    paths, counts = [], []
+    for sample in range(len(words[0])):
+        spans = (range(rows[sample], rows[sample + 1]) for rows in reversed(bounds))
+        last = sorted(next(filter(None, spans), ()), key=lambda row: -all_scores[row])
+        counts.append(len(last))
+        for row in last:
+            path = [row]
+            while path[-1] >= starts[1]:
+                path.append(parents[path[-1]])
+            paths.append([earlier for earlier in path[:0:-1] if all_words[earlier] != end] + [row])
+    places = np.fromiter(itertools.chain.from_iterable(paths), int)
+    levels = offsets_of(counts), offsets_of(list(map(len, paths)))
+    return Ragged(all_words[places], levels), Ragged(all_scores[places], levels)
 
 
 def trace_back(words: Tensor, parents: Tensor) -> Tensor:

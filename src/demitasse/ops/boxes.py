@@ -85,6 +85,14 @@ def decode_boxes(offsets: Tensor, priors: Tensor, coding: Coding = "centre", *, 
     return concatenate([centre - half, centre + half - 1 if inclusive else centre + half], -1)
 
 
+def encode_boxes(boxes: Tensor, priors: Tensor, *, inclusive: bool = False) -> Tensor:
+    """The offsets of the coding "centre" that lead from priors to boxes. The two broadcast."""
+    _require_boxes(boxes, priors)
+    size = _size(priors, inclusive)
+    shift = (boxes[..., :2] + boxes[..., 2:]) / 2 - (priors[..., :2] + size / 2)
+    return concatenate([shift / size, e.log(e.abs(_size(boxes, inclusive) / size))], -1)
+
+
 def box_overlaps(a: Tensor, b: Tensor, *, inclusive: bool = False) -> Tensor:
     """The area of the intersection over that of the union, for boxes that broadcast. It is 0 if they do not meet."""
     _require_boxes(a, b)

@@ -6,12 +6,12 @@ from typing import Any
 from demitasse.core.errors import DTypeError
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.graph.defaults import default_main_program
-from demitasse.paddle.fluid.graph.lowering import TensorArray, dense
+from demitasse.paddle.fluid.graph.lowering import TensorArray
 from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.feeds import Feed, fed_values
-from demitasse.paddle.fluid.running.lod_tensor import LoDTensor
+from demitasse.paddle.fluid.running.lod_tensor import LoDTensor, fetched_array
 from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, require_place
 from demitasse.paddle.fluid.running.run import Run, warn_of_unreached
 from demitasse.paddle.fluid.running.scope import Scope, global_scope, scope_guard
@@ -101,7 +101,7 @@ def _fetches(fetch_list: Any) -> tuple[tuple[str, ...], tuple[Operator, ...]]:
 def _fetched(value: Any, as_array: bool) -> Any:
     if isinstance(value, TensorArray):
         return [_fetched(item, as_array) for item in value]
-    return dense(value, "fetch").numpy() if as_array else LoDTensor._of(value)
+    return fetched_array(value) if as_array else LoDTensor._of(value)
 
 
 class ParallelExecutor(Refusing):

@@ -7,6 +7,7 @@ from demitasse import ops
 from demitasse.core.errors import ArgumentError, DTypeError, RangeError, ShapeError
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.paddle.fluid.catalog.blocks import only_number, passed_on, require_variable
+from demitasse.paddle.fluid.catalog.operands import written
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import Described, TensorArray, dense, interprets, lowers
@@ -14,7 +15,7 @@ from demitasse.paddle.fluid.graph.operators import Operator
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 from demitasse.paddle.fluid.running.frame import Frame
 
-__all__ = ["array_length", "array_read", "array_write", "create_array", "tensor_array_to_tensor"]
+__all__ = ["array_length", "array_read", "array_write", "create_array", "is_empty", "tensor_array_to_tensor"]
 
 
 def create_array(dtype: Any) -> Var:
@@ -26,7 +27,7 @@ def _new_array(helper: LayerHelper, dtype: Any) -> Var:
     return helper.create_variable(name=f"{helper.name}.out", dtype=dtype, type=VarType.LOD_TENSOR_ARRAY)
 
 
-def _require_array(array: Any) -> None:
+def require_array(array: Any) -> None:
     if not (isinstance(array, list) if in_dygraph_mode() else getattr(array, "type", 0) is VarType.LOD_TENSOR_ARRAY):
         raise DTypeError(f"got {array!r}, but needs an array, such as create_array and array_write give")
 
@@ -47,7 +48,7 @@ def array_write(x: Var, i: Var, array: Var = None) -> Var:
         _require_index(i)
         if array is None:
             array = [] if in_dygraph_mode() else _new_array(helper, x.dtype)
-        _require_array(array)
+        require_array(array)
         if in_dygraph_mode():
             if not 0 <= (place := i.numpy().item()) <= len(array):
                 raise RangeError(f"got the index {place}, but needs one from 0 to the array's length, {len(array)}")
@@ -74,7 +75,7 @@ def array_read(array: Var, i: Var) -> Var:
     """The tensor at place `i`."""
     helper = LayerHelper("array_read")
     with helper._blamed():
-        _require_array(array)
+        require_array(array)
         _require_index(i)
         if in_dygraph_mode():
             return _item(array, i.numpy().item(), lowest=-len(array))
@@ -105,7 +106,7 @@ def array_length(array: Var) -> Var:
     """The number of items, as int64; in dygraph mode as a Python number."""
     helper = LayerHelper("array_length")
     with helper._blamed():
-        _require_array(array)
+        require_array(array)
     if in_dygraph_mode():
         return len(array)
     length = helper._apply("lod_array_length", {"X": array})
@@ -118,13 +119,25 @@ def _lod_array_length(X: TensorArray) -> Tensor:
     return tensor([len(X)], "int64")
 
 
+def is_empty(x: Var, cond: Var = None) -> Var:
+    """Whether a tensor has no elements, such as the ids of a search that has ended. It is written to `cond`."""
+    empty = LayerHelper("is_empty")._apply("is_empty", {"X": x}, written(cond))
+    empty.stop_gradient = True
+    return empty
+
+
+@lowers("is_empty", lod=None, describe=lambda X: Described([1], "bool"))
+def _is_empty(X: Tensor) -> Tensor:
+    return tensor([X.size == 0])
+
+
 def tensor_array_to_tensor(input: Var, axis: int = 1, name: str | None = None, use_stack: bool = False) -> Any:
     """The items joined along `axis`, or stacked along a new one; and each item's size along `axis`."""
     helper = LayerHelper("tensor_array_to_tensor", name=name)
     if not in_dygraph_mode() and isinstance(input, list) and len(input) == 1:
         (input,) = input
     with helper._blamed():
-        _require_array(input)
+        require_array(input)
     if in_dygraph_mode():
         joined = helper._apply("stack" if use_stack else "concat", {"X": input}, axis=axis)
         sizes = _sizes(input, axis)

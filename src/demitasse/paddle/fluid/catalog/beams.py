@@ -3,16 +3,18 @@
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError
+from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.core.spec import int32, int64
 from demitasse.core.tensor import Tensor
-from demitasse.ops.beam_steps import best_extensions, trace_back
+from demitasse.ops.beam_steps import best_extensions, trace_back, whole_paths
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
-from demitasse.paddle.fluid.graph.lowering import Described, lowers
+from demitasse.paddle.fluid.catalog.arrays import items_of, require_array
+from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
+from demitasse.paddle.fluid.graph.lowering import Described, TensorArray, lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 
-__all__ = ["beam_search", "gather_tree"]
+__all__ = ["beam_search", "beam_search_decode", "gather_tree"]
 
 
 def _selected(scores: Var, **_: Any) -> tuple[Described, ...]:
@@ -67,6 +69,30 @@ def beam_search(
     )
     selected = made["selected_ids"][0], made["selected_scores"][0]
     return (*selected, made["parent_idx"][0]) if return_parent_idx else selected
+
+
+def beam_search_decode(ids: Var, scores: Var, beam_size: int, end_id: int, name: str | None = None) -> tuple[Var, Var]:
+    """From arrays of what each `beam_search` gave, each source's sentences, best first, and their running scores."""
+    helper = LayerHelper("beam_search_decode", name=name)
+    with helper._blamed():
+        if in_dygraph_mode():
+            raise ArgumentError("needs LoDs, and dygraph has none: use gather_tree")
+        require_array(ids)
+        require_array(scores)
+    made = helper._apply_all("beam_search_decode", {"Ids": ids, "Scores": scores}, beam_size=beam_size, end_id=end_id)
+    return made["SentenceIds"][0], made["SentenceScores"][0]
+
+
+def _sentences(Ids: Var, Scores: Var, **_: Any) -> tuple[Described, Described]:
+    return Described((-1,), Ids.dtype, 2), Described((-1,), Scores.dtype, 2)
+
+
+@lowers("beam_search_decode", outputs="SentenceIds SentenceScores", lod=None, describe=_sentences)
+def _beam_search_decode(Ids: TensorArray, Scores: TensorArray, *, beam_size: int, end_id: int) -> tuple[Ragged, Ragged]:
+    words, scores = items_of(Ids), items_of(Scores)
+    if not all(isinstance(step, Ragged) for step in (*words, *scores)):
+        raise DTypeError("got a step without a LoD, but needs two levels in each, the first ids and scores too")
+    return whole_paths(words, scores, end=end_id)
 
 
 @lowers("gather_tree", lod=None, describe=lambda Ids, Parents: Ids._described._replace(lod_level=0))

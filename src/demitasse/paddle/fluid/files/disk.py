@@ -8,6 +8,7 @@ from typing import Any
 
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, MissingFileError, WriteError
 from demitasse.io.atomic import replacing
+from demitasse.io.matching import listed
 from demitasse.io.recognition import recognize
 
 MODEL = "__model__"
@@ -58,6 +59,14 @@ def require_folder(folder: Path) -> None:
         found = f"{folder} is a file, but a folder is needed" if folder.exists() else f"there is no folder {folder}"
         cure = f"; fluid.load reads {folder}.pdparams" * beside(folder, ".pdparams").is_file()
         raise MissingFileError(found + cure)
+
+
+def model_in(folder: Path, name: str, cure: str) -> Path:
+    """The program's file in an inference model's folder."""
+    require_folder(folder)
+    if not (folder / name).exists():
+        raise MissingFileError(f"{folder} has no {name}, but {listed(names_in(folder)) or 'nothing'}; {cure}")
+    return folder / name
 
 
 def read_file(path: Path) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from demitasse.core.errors import ArgumentError, DTypeError, MissingFileError
+from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.io.matching import listed
 from demitasse.io.tensor_files import PathLike
 from demitasse.paddle.fluid import unique_name
@@ -73,13 +73,8 @@ def load_inference_model(
     if dirname is None:
         program = Program.parse_from_string(model_filename)
     else:
-        disk.require_folder(folder := disk.path_of(dirname, "dirname"))
-        model = folder / (_base_name(model_filename, "model_filename") or disk.MODEL)
-        if not model.exists():
-            found = listed(disk.names_in(folder)) or "nothing"
-            raise MissingFileError(
-                f"{folder} has no {model.name}, but {found}; model_filename names the program's file"
-            )
+        name = _base_name(model_filename, "model_filename") or disk.MODEL
+        model = disk.model_in(disk.path_of(dirname, "dirname"), name, "model_filename names the program's file")
         program = parse_program(disk.read_file(model), model)
         params_filename = _base_name(params_filename, "params_filename")
     if weights := by_name(get_program_persistable_vars(program), "the program"):

@@ -15,6 +15,7 @@ from demitasse.paddle.fluid.catalog.creation import *
 from demitasse.paddle.fluid.catalog.cross_entropy import *
 from demitasse.paddle.fluid.catalog.decoding import *
 from demitasse.paddle.fluid.catalog.dense import *
+from demitasse.paddle.fluid.catalog.detection import *
 from demitasse.paddle.fluid.catalog.dynamic_rnn import *
 from demitasse.paddle.fluid.catalog.if_else import *
 from demitasse.paddle.fluid.catalog.indexing import *
@@ -26,9 +27,11 @@ from demitasse.paddle.fluid.catalog.normalization import *
 from demitasse.paddle.fluid.catalog.operators import *
 from demitasse.paddle.fluid.catalog.pictures import *
 from demitasse.paddle.fluid.catalog.pooling import *
+from demitasse.paddle.fluid.catalog.priors import *
 from demitasse.paddle.fluid.catalog.products import *
 from demitasse.paddle.fluid.catalog.ranking import *
 from demitasse.paddle.fluid.catalog.reading import *
+from demitasse.paddle.fluid.catalog.recognition import *
 from demitasse.paddle.fluid.catalog.recurrent import *
 from demitasse.paddle.fluid.catalog.reductions import *
 from demitasse.paddle.fluid.catalog.reshaping import *
@@ -50,6 +53,6 @@ __all__ = sorted(name for name in dir() if name not in ("refusing", "sys") and n
 __getattr__ = refusing(__name__, __all__)
 
 # The modules that held these names in 1.8.
-control_flow = io = loss = metric_op = nn = ops = sequence_lod = tensor = sys.modules[__name__]
+control_flow = detection = io = loss = metric_op = nn = ops = sequence_lod = tensor = sys.modules[__name__]
 # `rnn` was a module too. An import that has to look for it would put the module in the function's place.
 sys.modules["paddle.fluid.layers.rnn"] = sys.modules[__name__]

@@ -8,7 +8,7 @@ import numpy as np
 
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
-from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.dtypes import VarType, var_type
 from demitasse.paddle.fluid.graph.lowering import dense
@@ -16,6 +16,21 @@ from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.running.places import Place, require_place
 
 Levels = Sequence[Sequence[int]]
+
+
+class NoText(Ragged):
+    """A CTC decoder's sequences when all are empty. Operators see no rows, but a fetch gives [[-1]], as in 1.8."""
+
+    __slots__ = ()
+
+    def with_rows(self, rows: TensorLike) -> Ragged:
+        other = super().with_rows(rows)
+        return NoText(other.rows, other.offsets) if other.rows.shape == self.rows.shape else other
+
+
+def fetched_array(value: Any) -> Array:
+    rows = dense(value, "fetch")
+    return np.full((1, 1), -1, rows.dtype) if isinstance(value, NoText) else rows.numpy()
 
 
 class LoDTensor(Refusing):
@@ -29,7 +44,7 @@ class LoDTensor(Refusing):
     @classmethod
     def _of(cls, value: Any) -> "LoDTensor":
         made = cls()
-        made._data = dense(value).numpy()
+        made._data = fetched_array(value)
         made.set_lod(value.offsets if isinstance(value, Ragged) else ())
         return made
 

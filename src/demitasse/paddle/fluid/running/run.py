@@ -26,7 +26,10 @@ Values = dict[str, Any]
 
 
 class Run:
-    """The whole program is one plan where shapes allow. Where they do not, its updates still are."""
+    """The whole program is one plan where shapes allow. Where they do not, its updates still are.
+
+    So is the head of a program that only infers: a detector's net, say, before the boxes are counted.
+    """
 
     def __init__(self, program: Program, scope: Scope, fetches: Sequence[str]) -> None:
         self._program, self._scope, self._fetches = program, scope, list(fetches)
@@ -47,6 +50,9 @@ class Run:
         weakly: Any = weakref.proxy(self)  # or a dropped Run would hold its scope until cycles are collected
         self._whole = Compiled(functools.partial(Run._run_whole, weakly), warn=False)
         self._updates = Compiled(functools.partial(Run._run_updates, weakly), warn=False)
+        self._head = Compiled(functools.partial(Run._run_head, weakly), warn=False)
+        self._only_infers = not backward and not writes & state
+        self._traced = 0  # of the operators, before the trace ended
         self._splits = bool(backward) and all(op._role is Role.OPTIMIZE for op in self._rest)
         self._rooms: dict[str, int] = {}  # for the gradients of sparse tables
         self._is_restless = False  # a trace has found that it cannot be replayed
@@ -64,7 +70,9 @@ class Run:
     def __call__(self, feed: Mapping[str, Any]) -> list[Any]:
         with drawing_from(self._stream), record(False):
             eager = self._only_fills or self._is_restless or stopwatch.times is not None
-            if eager or any(isinstance(x, Ragged) for x in feed.values()):
+            if self._is_restless and self._only_infers and self._traced and stopwatch.times is None:
+                fetched, unstored = self._after_head(dict(feed))
+            elif eager or any(isinstance(x, Ragged) for x in feed.values()):
                 fetched, unstored = self._eagerly(
                     {k: x if isinstance(x, Ragged) else tensor(x) for k, x in feed.items()}
                 )
@@ -85,15 +93,28 @@ class Run:
         frame.first.clear()
         return frame
 
-    def _finished(self, frame: Frame) -> tuple[list[Any], Values]:
-        frame.run(self._rest)
+    def _finished(self, frame: Frame, start: int = 0) -> tuple[list[Any], Values]:
+        for count, op in enumerate(self._rest[start:], start + 1):
+            frame.run([op])
+            if context.trace is not None:
+                self._traced = count
         return list(map(frame.read, self._fetches)), frame.unstored
 
     def _run_whole(self, feed: Values) -> tuple[list[Any], Values]:
-        was_traced = context.trace is not None
+        was_traced, self._traced = context.trace is not None, 0
         results = self._finished(self._differentiated(feed))
         self._is_restless = was_traced and context.trace is None
         return results
+
+    def _run_head(self, feed: Values, count: int) -> Values:
+        frame = self._differentiated(feed)
+        frame.run(self._rest[:count])
+        needed = set(self._fetches).union(*(op._reads() | op._writes() for op in self._rest[count:]))
+        return {name: value for name, value in frame.values.items() if name in needed}
+
+    def _after_head(self, feed: Values) -> tuple[list[Any], Values]:
+        count = self._traced
+        return self._finished(Frame(self._program, self._scope, self._head(feed, count), self._wanted), count)
 
     def _eagerly(self, feed: Values) -> tuple[list[Any], Values]:
         outer = context.journal

@@ -1,0 +1,1 @@
+"""The predictor, which ran inference models without an Executor."""
