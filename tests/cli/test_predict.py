@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from demitasse.cli.terminal import say
+from demitasse.data import read_picture
 
 VERSION_1 = Path(__file__).with_name("run_version_1")
 
@@ -28,7 +29,9 @@ def edit(run, **fields):
 
 def test_a_run_of_format_1_is_still_read(cli, run):
     red, green, blue = np.exp([2, -2, -1.2]) / np.exp([2, -2, -1.2]).sum()
-    assert cli("predict run picture.png") == (0, f"picture.png: red {red:.4f}, 蓝 {blue:.4f}, green {green:.4f}\n", "")
+    outcome = cli("predict run picture.png")
+    assert outcome[:2] == (0, f"picture.png: red {red:.4f}, 蓝 {blue:.4f}, green {green:.4f}\n")
+    assert re.search(r"std +0.25, 0.25, 0.25 +run.run.json", outcome.err) and "default" not in outcome.err
     assert cli("predict run picture.png --top 1").out == f"picture.png: red {red:.4f}\n"
     assert cli("predict run picture.png --top 9").out.count(",") == 2
 
@@ -53,10 +56,10 @@ def test_unreadable_pictures_are_named_and_the_others_predicted(cli, run):
     Path("broken.jpg").write_text("not a picture")
     outcome = cli("predict run broken.jpg absent.png", *["picture.png"] * 40, "run")
     assert outcome.status == 1 and outcome.out.count("picture.png: red") == 40
-    assert [re.search("picture ([^:]+)", line)[1] for line in outcome.err.splitlines()] == [
+    assert re.findall("error: .*?(?:folder|picture(?! or)) ([^:\n]+)", outcome.err) == [
+        "run",
         "broken.jpg",
         "absent.png",
-        "run",
     ]
 
 
@@ -67,7 +70,7 @@ def test_names_stay_text(cli, run):
     shutil.copy("picture.png", name)
     outcome = cli("predict run --top 1", name, "\x1b[31m.png")
     assert outcome.out.startswith(r"猫 \xff\n.png: [bold]:cat:\x1b[2J 0.9")
-    assert outcome.err == "error: there is no picture \\x1b[31m.png\n"
+    assert outcome.err.endswith("\nerror: there is no picture \\x1b[31m.png\n")
 
 
 def test_a_narrow_encoding_gets_escapes(monkeypatch):
@@ -106,3 +109,18 @@ def test_a_cut_or_missing_file_is_named(cli, run, name):
         damage()
         outcome = cli("predict run picture.png")
         assert outcome.status == 1 and name in outcome.err
+
+
+def test_a_run_keeps_its_own_preprocessing(cli, run):
+    outcome = cli("predict run picture.png --mean 1,2,3")
+    assert outcome.status == 1 and "a run prepares pictures as its tests did" in outcome.err
+
+
+def test_a_run_takes_folders_and_arrays_and_draws(cli, run):
+    Path("in/deep").mkdir(parents=True)
+    shutil.copy("picture.png", "in/deep")
+    np.save("in/same.npy", np.broadcast_to(np.reshape([2, -2, -1.2], (3, 1, 1)), (3, 4, 4)))
+    outcome = cli("predict run in --draw drawn")
+    scores = cli("predict run picture.png").out.partition(":")[2]
+    assert outcome.out == f"{Path('in/deep/picture.png')}:{scores}{Path('in/same.npy')}:{scores}"
+    assert read_picture("drawn/deep/picture.png").shape == (3, 5, 9)

@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import math
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import demitasse
-from demitasse.cli import data_sets, predicting, profiling, starting, training
+from demitasse.cli import data_sets, opening, profiling, starting, training
 from demitasse.cli.nets import BUILT_IN
 from demitasse.cli.run_folder import RunFolder
 from demitasse.cli.sources import DATA_SETS
@@ -39,6 +40,18 @@ def _share(scale: float | None) -> float | None:
     if scale is not None and not 0 <= scale <= 1:
         raise typer.BadParameter(f"{scale} is not a number from 0 to 1.")
     return scale
+
+
+class _Order(str, Enum):
+    BGR = "bgr"
+    RGB = "rgb"
+
+
+class _Kind(str, Enum):
+    CLASSES = "classes"
+    BOXES = "boxes"
+    MASK = "mask"
+    RAW = "raw"
 
 
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use. Default: one for each core.")]
@@ -115,17 +128,57 @@ def train(
 
 @app.command()
 def predict(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `demitasse train` wrote.")],
-    pictures: Annotated[list[str], Argument(metavar="PICTURE...", help="Picture files.")],
+    model: opening.Model,
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, .npy or .npz arrays, or folders.")],
+    weights: opening.Weights = None,
+    layers: opening.Layers = None,
+    net: opening.Net = None,
+    input_shape: opening.InputShape = None,
+    training_net: Annotated[
+        Path | None, Option(metavar="FILE", help="A prototxt whose transform_param gives the preprocessing.")
+    ] = None,
+    size: Annotated[
+        str | None, Option(metavar="N|WxH|picture", help="Of the net's input. Default: as declared.")
+    ] = None,
+    resize: Annotated[
+        str | None, Option(metavar="N|WxH", help="Resize the short side, or both, and keep the middle --size.")
+    ] = None,
+    order: Annotated[_Order | None, Option(case_sensitive=False, help="Default: bgr, but rgb for Fluid.")] = None,
+    white: Annotated[
+        float | None, Option("--range", callback=_positive, metavar="MAX", help="A white pixel. Default: 255.")
+    ] = None,
+    mean: Annotated[
+        str | None, Option(metavar="A,B,C|FILE", help="Subtracted from the pixels, in the net's channel order.")
+    ] = None,
+    scale: Annotated[str | None, Option(metavar="S", help="Then multiplies them, as in 1/255.")] = None,
+    std: Annotated[str | None, Option(metavar="A,B,C", help="Then divides them.")] = None,
+    output: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Report this layer or blob. It may be repeated.")
+    ] = None,
+    kind: Annotated[_Kind | None, Option("--as", help="What the output is. Default: as the last layers say.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="The classes' names, one on each line.")] = None,
     top: Annotated[int, Option(min=1, metavar="N", help="Classes to show for each picture.")] = 3,
+    threshold: Annotated[float, Option(callback=_share, metavar="SCORE", help="The least for a box.")] = 0.5,
+    as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each input.")] = False,
+    draw: Annotated[Path | None, Option(metavar="FILE|FOLDER", help="Draw the answers on the pictures.")] = None,
+    save: Annotated[Path | None, Option(metavar="FILE|FOLDER", help="Keep the raw outputs, as .npz or .npy.")] = None,
     threads: Threads = None,
 ) -> None:
-    """Name the likeliest classes of pictures.
+    """Run a model on pictures or arrays, and report classes, boxes, a mask or the raw outputs.
 
     For example: demitasse predict run photo.jpg
+
+    Or: demitasse predict ssd.prototxt --weights ssd.caffemodel --mean 127.5 --scale 1/127.5 photo.jpg --draw out.png
     """
+    from demitasse.cli.prediction import command, feeding, settings
+
     _set_threads(threads)
-    raise typer.Exit(predicting.predict(RunFolder(run.expanduser()), pictures, top))
+    stated = settings.from_flags(size, resize, order, white, mean, scale, std)
+    opened = opening.opened(model, weights, layers, net, input_shape)
+    opened = opened.cut(*output) if output else opened
+    training_net, labels, draw, save = (path and path.expanduser() for path in (training_net, labels, draw, save))
+    wishes = command.Wishes(kind and kind.value, labels, top, threshold, as_json, draw, save)
+    raise typer.Exit(command.predict(opened, inputs, feeding.Feeder(opened, stated, training_net), wishes))
 
 
 @app.command()

@@ -62,6 +62,17 @@ def has_test_split(path: PathLike) -> bool:
     return _training_folder(root) != root and _split_folder(root, "test") is not None
 
 
+def files_under(parent: PathLike, more_suffixes: tuple[str, ...]) -> list[str]:
+    """Name the pictures in a folder at any depth, and the files with these suffixes, by their paths below it."""
+    names = []
+    for entry in _entries(parent):
+        if _is_folder(entry):
+            names += [os.path.join(entry.name, name) for name in files_under(entry, more_suffixes)]
+        elif entry.name.lower().endswith(more_suffixes) or _is_picture(entry):
+            names.append(entry.name)
+    return names
+
+
 def _training_folder(root: Path) -> Path:
     names = _class_folders(root)
     has_classes = any(name.lower() not in SPLIT_NAMES for name in names)

@@ -1,0 +1,1 @@
+"""`demitasse predict`. docs/predicting.md describes it."""
