@@ -16,6 +16,7 @@ PAGES = [
     "docs/profiling.md",
     "docs/caffe.md",
     "docs/fluid-files.md",
+    "docs/fluid-inference.md",
 ]
 
 

@@ -56,6 +56,7 @@ HOMES = """
 .fluid.layer_helper: LayerHelper
 .fluid.layers: LayerHelper uniform_random_batch_size_like
 .fluid.layers.control_flow: switch_case while_loop
+.fluid.layers.detection: detection_output multi_box_head multiclass_nms prior_box yolo_box
 .fluid.layers.io: data py_reader read_file
 .fluid.layers.learning_rate_scheduler: _decay_step_counter cosine_decay exponential_decay inverse_time_decay
     linear_lr_warmup natural_exp_decay noam_decay piecewise_decay polynomial_decay

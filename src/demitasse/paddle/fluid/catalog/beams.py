@@ -76,7 +76,7 @@ def beam_search_decode(ids: Var, scores: Var, beam_size: int, end_id: int, name:
     helper = LayerHelper("beam_search_decode", name=name)
     with helper._blamed():
         if in_dygraph_mode():
-            raise ArgumentError("needs LoDs, and dygraph has none: use gather_tree")
+            raise ArgumentError("needs a program's arrays; in dygraph mode, use gather_tree")
         require_array(ids)
         require_array(scores)
     made = helper._apply_all("beam_search_decode", {"Ids": ids, "Scores": scores}, beam_size=beam_size, end_id=end_id)

@@ -191,7 +191,9 @@ def multi_box_head(
         step_w, step_h = (step_w, step_h) if steps is None else (steps, steps)
         given = {"min_sizes": min_sizes, "max_sizes": max_sizes, "aspect_ratios": aspect_ratios}
         lists = [_one_each(*item, len(inputs)) for item in (given | {"step_w": step_w, "step_h": step_h}).items()]
-    offsets, scores, priors = [], [], []
+    offsets: list[Var] = []
+    scores: list[Var] = []
+    priors = []
     for x, least, most, ratios, across, down in zip(inputs, *lists, strict=True):
         settings = variance, flip, clip, [across or 0.0, down or 0.0], offset, None, min_max_aspect_ratios_order
         priors.append(prior_box(x, image, least, most, () if ratios is None else ratios, *settings))

@@ -60,6 +60,7 @@ class AnalysisConfig(Refusing):
     What tuned PaddlePaddle's passes and libraries can be set and read back, and has no effect.
     """
 
+    _settings: dict[str, Any]
     Precision = Precision
     Float32, Int8, Half = Precision
 

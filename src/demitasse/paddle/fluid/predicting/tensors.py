@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
-from demitasse.core.spec import Array, float32, int32, int64, is_whole
+from demitasse.core.spec import Array, DType, float32, int32, int64, is_whole
 from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.running.lod_tensor import Levels, LoDTensor
 
@@ -22,7 +22,7 @@ class PaddleDType(enum.Enum):
         return self.value
 
 
-_TYPES = {PaddleDType.FLOAT32: float32, PaddleDType.INT64: int64, PaddleDType.INT32: int32}
+_TYPES: dict[PaddleDType, DType] = {PaddleDType.FLOAT32: float32, PaddleDType.INT64: int64, PaddleDType.INT32: int32}
 
 
 def _kind_of(array: Array) -> PaddleDType:
