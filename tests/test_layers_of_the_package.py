@@ -22,6 +22,7 @@ ORDER = [
     "caffe",
     "paddle",
     "opening",
+    "exporting",
     "cli",
 ]
 

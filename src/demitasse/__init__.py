@@ -29,6 +29,7 @@ from demitasse.ops.ragged import Ragged
 from demitasse.train import Trainer
 
 if TYPE_CHECKING:
+    from demitasse.exporting import ExportError, OnnxExport, export_onnx
     from demitasse.opening.model import OpenedModel
     from demitasse.published import open_model
 
@@ -41,10 +42,12 @@ __all__ = [
     "DataError",
     "DemitasseError",
     "DemitasseWarning",
+    "ExportError",
     "KernelInfo",
     "KernelTime",
     "MissingFileError",
     "NonFiniteError",
+    "OnnxExport",
     "OpenedModel",
     "Plan",
     "Profile",
@@ -59,6 +62,7 @@ __all__ = [
     "backends",
     "compile",
     "data",
+    "export_onnx",
     "from_dlpack",
     "get_threads",
     "grad",
@@ -88,4 +92,8 @@ def __getattr__(name: str) -> Any:
         from demitasse import published
 
         return getattr(published, name)
+    if name in ("ExportError", "OnnxExport", "export_onnx"):
+        from demitasse import exporting
+
+        return getattr(exporting, name)
     raise AttributeError(f"module 'demitasse' has no attribute {name!r}")

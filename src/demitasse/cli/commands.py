@@ -182,6 +182,40 @@ def predict(
 
 
 @app.command()
+def export(
+    model: opening.Model,
+    out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="NAME.onnx, or NAME.safetensors for the weights.")],
+    weights: opening.Weights = None,
+    layers: opening.Layers = None,
+    net: opening.Net = None,
+    input_shape: opening.InputShape = None,
+    output: Annotated[
+        list[str] | None, Option(metavar="NAME", help="End at this layer or blob. It may be repeated.")
+    ] = None,
+    free_batch: Annotated[bool, Option("--free-batch", help="Let the file take any batch size.")] = False,
+    cut_unsupported: Annotated[
+        bool, Option("--cut-unsupported", help="End before the layers that ONNX cannot express.")
+    ] = False,
+    threads: Threads = None,
+) -> None:
+    """Write a model as ONNX, checked in ONNX Runtime, or its weights as safetensors.
+
+    For example: demitasse export net.prototxt --weights net.caffemodel -o net.onnx
+    """
+    from demitasse.cli import exporting
+
+    _set_threads(threads)
+    out = out.expanduser()
+    is_onnx = exporting.wants_onnx(out, free_batch or cut_unsupported)
+    opened = opening.opened(model, weights, layers, net, input_shape)
+    opened = opened.cut(*output) if output else opened
+    if is_onnx:
+        exporting.write_onnx(opened, out, free_batch, cut_unsupported)
+    else:
+        exporting.write_weights(opened, out)
+
+
+@app.command()
 def profile(
     model: Annotated[
         str,
