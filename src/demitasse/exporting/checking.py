@@ -10,7 +10,8 @@ import onnxruntime
 from demitasse.compiler.subgraph import Subgraph
 from demitasse.core.context import changed
 from demitasse.core.graph import Graph, Value
-from demitasse.core.spec import Array
+from demitasse.core.op import run_reference
+from demitasse.core.spec import Array, is_known
 from demitasse.core.threads import get_threads
 from demitasse.exporting.refusals import ExportError
 from demitasse.exporting.tracing import Traced
@@ -69,8 +70,14 @@ def difference(found: Array, expected: Array) -> float:
 def _engine_result(model: Traced, inputs: Sequence[Array]) -> list[Array]:
     """From a plan of the trace, since a call of the model could change its state, and has no outputs at a cut."""
     graph = model.graph.with_nodes(model.graph.nodes)
-    with changed(recording=False):
-        return [y.numpy() for y in Subgraph(graph).apply(*inputs)]
+    if all(is_known(y.shape) for node in graph.nodes for y in node.outputs):
+        with changed(recording=False):
+            return [y.numpy() for y in Subgraph(graph).apply(*inputs)]
+    arrays = dict(zip(graph.inputs, inputs, strict=True))  # no plan has sizes that depend on values
+    for node in graph.nodes:
+        results = run_reference(node.op, [arrays.get(x, x.array) for x in node.inputs], [y.spec for y in node.outputs])
+        arrays.update(zip(node.outputs, results, strict=True))
+    return [arrays.get(y, y.array) for y in graph.outputs]
 
 
 def _inputs(graph: Graph, examples: Sequence[Array | None], least: float) -> list[Array]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from demitasse.core.context import context
-from demitasse.exporting.refusals import Inexpressible
+from demitasse.exporting.refusals import Untraceable
 from demitasse.opening.steps import Step, SteppedModel
 
 
@@ -23,8 +23,9 @@ class _Labelling:
         start = len(nodes)
         try:
             results = self.step.compute(values, training)
-        except Inexpressible as error:
-            raise Inexpressible((label, deed) for _, deed in error.problems) from None
+        except Untraceable as error:
+            error.layer = label
+            raise
         for node in nodes[start:]:
             node.layer = label
         return results

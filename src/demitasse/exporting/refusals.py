@@ -16,7 +16,7 @@ class Inexpressible(ExportError):
 
     def __init__(self, problems: Iterable[tuple[str, str]]) -> None:
         """A problem is a layer's label, and what it does."""
-        self.problems = problems = list(dict.fromkeys(problems))
+        problems = list(dict.fromkeys(problems))
         self.layers = list(dict.fromkeys(layer for layer, _ in problems))
         lines = [f"{described(layer)} {deed}" for layer, deed in problems]
         super().__init__("\n  ".join(["ONNX's standard operators cannot express this model:", *lines]))
@@ -24,6 +24,13 @@ class Inexpressible(ExportError):
     @classmethod
     def of(cls, nodes: Iterable[Node]) -> "Inexpressible":
         return cls((node.layer, f"uses the op {node.op.name}") for node in nodes)
+
+
+class Untraceable(BaseException):
+    """Leaves a trace. It is no Exception, so that the model's code neither catches nor rewords it."""
+
+    def __init__(self, layer: str, deed: str) -> None:
+        self.layer, self.deed = layer, deed
 
 
 class NoForm(Exception):

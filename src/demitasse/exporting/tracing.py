@@ -13,7 +13,7 @@ from demitasse.core.spec import Spec, is_known
 from demitasse.core.tensor import Tensor
 from demitasse.core.trace import Trace
 from demitasse.core.variable import Variable
-from demitasse.exporting.refusals import Inexpressible, layer_name
+from demitasse.exporting.refusals import Inexpressible, Untraceable, layer_name
 from demitasse.exporting.table import RULES
 from demitasse.ops.ragged import Ragged
 
@@ -32,17 +32,20 @@ class _ShapesOnly(Trace):
     def add(self, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> tuple[Value, ...] | None:
         outputs = super().add(op, inputs, specs)
         if op.name not in RULES and not all(is_known(spec.shape) for spec in specs):
-            raise Inexpressible.of(self.nodes[-1:])  # at once, since the code after it will count its results
+            raise Untraceable(context.layer, f"uses the op {op.name}")  # now, since its results will be counted
         return outputs
 
     def abandon(self, reason: str | None) -> None:
-        raise Inexpressible([(context.layer, f"{reason or 'needs its values'} in Python")])
+        raise Untraceable(context.layer, f"{reason or 'needs its values'} in Python")
 
 
 def traced(function: Callable[..., Any], inputs: Sequence[Spec]) -> Traced:
     with changed(observers=(), recording=False), _ShapesOnly(runnable=False).active() as trace:
         arguments = [trace.argument(spec) for spec in inputs]
-        outputs = _named(function(*arguments))
+        try:
+            outputs = _named(function(*arguments))
+        except Untraceable as error:
+            raise Inexpressible([(error.layer, error.deed)]) from None
     for variable, value in trace.reads.items():
         value.array = variable._stored()
     for value, source in trace.feeds.items():

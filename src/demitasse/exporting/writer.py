@@ -79,7 +79,8 @@ class Writer:
             raise NoForm
         parts: list[Wire] = []
         for free, group in itertools.groupby(sizes, is_free):
-            parts += [self._size(size) for size in group if isinstance(size, Free)] if free else [_vector(group)]
+            run = list(group)
+            parts += [self._size(size) for size in run if isinstance(size, Free)] if free else [_vector(run)]
         return self.add("Concat", *parts, axis=0) if len(parts) > 1 else parts[0] if parts else _vector([])
 
     def _size(self, size: Free) -> Wire:
