@@ -60,3 +60,15 @@ def fed(net):
 def weights_of(net, field="data"):
     """A copy of all parameters, or of their diffs, in one row."""
     return np.concatenate([getattr(blob, field).ravel() for blob in net.learnable_params])
+
+
+def lone_layer(kind, options, bottoms, phase=caffe.TEST, after=""):
+    """A net whose inputs x0, x1... hold the arrays and get gradients, and whose layer `y` reads them."""
+    names = [f"x{place}" for place in range(len(bottoms))]
+    inputs = (
+        f'input: "{name}" input_shape {{ dim: {list(x.shape)} }}\n' for name, x in zip(names, bottoms, strict=True)
+    )
+    net = net_of(f"force_backward: true\n{''.join(inputs)}{layer(kind, 'y', ' '.join(names), options)}{after}", phase)
+    for name, x in zip(names, bottoms, strict=True):
+        net.blobs[name].data[...] = x
+    return net
