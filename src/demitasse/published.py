@@ -2,13 +2,16 @@
 
 import os
 import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DemitasseWarning
 from demitasse.core.spec import UNKNOWN, Spec, float32
-from demitasse.io.matching import listed
+from demitasse.io.matching import arrays_to_load, listed, match
+from demitasse.io.tensor_files import read_tensors
 from demitasse.opening import formats
+from demitasse.opening.measuring import weights_of
 from demitasse.opening.model import OpenedModel, Source
 from demitasse.opening.native import NativeModel
 from demitasse.opening.shapes import GivenShapes, declared
@@ -51,13 +54,7 @@ def open_model(
     `input_shape` replaces the declared shape of the first input, or, as a dict, those of several. Weights that no file
     gave cause a warning, unless `untrained` says that they are expected.
     """
-    kind, file = identified(path)
-    if kind not in _DESCRIPTIONS:
-        raise ArgumentError(f"{path} holds only weights; name the net first, and give this as its weights (--weights)")
-    for option, value in {"weights": weights, "layers": layers, "net": net}.items():
-        if value is not None and kind not in _OPTIONS[option]:
-            raise ArgumentError(f"{path} is {_DESCRIPTIONS[kind]}, which takes no --{option} ({option}= in Python)")
-    model = _opened(kind, file, None if weights is None else _path(weights), layers, net, input_shape)
+    model = Request(*identified(path), weights, layers, net, input_shape).opened()
     if not untrained and not model.pretrained:
         warnings.warn(untrained_warning(model), DemitasseWarning, stacklevel=2)
     return model
@@ -87,22 +84,76 @@ def _path(given: Any) -> Path:
     return Path(os.path.expanduser(given))
 
 
-def _opened(kind: str, path: Path, weights: Path | None, layers: Any, net: Any, shapes: GivenShapes) -> OpenedModel:
-    """Each front end is imported only for a model of its own."""
-    if kind == "run":
-        return _open_run(path, shapes)
-    if kind == "prototxt":
-        from demitasse.opening import caffe_nets
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `open_model`, once the file's kind is known."""
 
-        with caffe_nets.reading(layers):
-            return caffe_nets.open_net(path, weights, shapes)
-    if kind == "fluid program":
-        from demitasse.opening import fluid_programs
+    kind: str
+    path: Path
+    weights: PathLike | None
+    layers: PathLike | None
+    net: Any
+    shapes: GivenShapes
 
-        return fluid_programs.open_program(path, weights, shapes)
-    from demitasse.opening import v2_nets
+    def __post_init__(self) -> None:
+        if self.kind not in _DESCRIPTIONS:
+            raise ArgumentError(f"{self.path} holds only weights; name the net first, and give this as --weights")
+        for option, kinds in _OPTIONS.items():
+            if getattr(self, option) is not None and self.kind not in kinds:
+                problem = f"{self.path} is {_DESCRIPTIONS[self.kind]}"
+                raise ArgumentError(f"{problem}, which takes no --{option} ({option}= in Python)")
 
-    return v2_nets.open_net(net, path, shapes) if kind == "v2 tar" else v2_nets.open_net(path, weights, shapes)
+    def opened(self, loads: bool = True) -> OpenedModel:
+        """Without `loads` the model stays untrained, unless it is a run."""
+        if self.kind == "run":
+            return _open_run(self.path, self.shapes)
+        weights = self._named_weights()
+        if self.kind == "v2 tar" and self.net is None:
+            cure = "give its topology file, or the function that builds it, as in --net net.py:build (net= in Python)"
+            raise ArgumentError(f"{self.path} holds only weights, and not the net; {cure}")
+        if not loads:
+            return self._translated(None, looks_beside=False)
+        if weights and os.path.isfile(weights) and formats.kind_of_file(weights) == "safetensors":
+            return _with_safetensors(self._translated(None, looks_beside=False), weights)
+        return self._translated(weights, looks_beside=True)
+
+    def weights_file(self, model: OpenedModel) -> Path | None:
+        """The file that `opened` would load."""
+        if self.kind == "fluid program" and self.weights is None:
+            from demitasse.opening.fluid_programs import weight_names, weights_beside
+
+            return weights_beside(self.path, names) if (names := weight_names(model._origin)) else None
+        return model._source.weights or self._named_weights()
+
+    def _named_weights(self) -> Path | None:
+        return self.path if self.kind == "v2 tar" else None if self.weights is None else _path(self.weights)
+
+    def _translated(self, weights: Path | None, looks_beside: bool) -> OpenedModel:
+        """Each front end is imported only for a model of its own."""
+        if self.kind == "prototxt":
+            from demitasse.opening import caffe_nets
+
+            with caffe_nets.reading(self.layers):
+                return caffe_nets.open_net(self.path, weights, self.shapes)
+        if self.kind == "fluid program":
+            from demitasse.opening import fluid_programs
+
+            return fluid_programs.open_program(self.path, weights, self.shapes, looks_beside)
+        from demitasse.opening import v2_nets
+
+        return v2_nets.open_net(self.net if self.kind == "v2 tar" else self.path, weights, self.shapes)
+
+
+def _with_safetensors(model: OpenedModel, path: Path) -> OpenedModel:
+    """Such a file has the names of `named_variables`, as after fine-tuning or `demitasse export`."""
+    variables, arrays = weights_of(model), read_tensors(path).arrays
+    report = match(variables, arrays)
+    report.require(path, whole=bool(report.wrong_shape))
+    loaded = arrays_to_load({name: variables[name] for name in report.loaded}, arrays, path)
+    for variable, array in loaded.items():
+        variable.assign(array)
+    model._source = replace(model._source, weights=path, untrained=model._source.untrained.difference(loaded))
+    return model
 
 
 def _open_run(path: Path, shapes: GivenShapes) -> OpenedModel:

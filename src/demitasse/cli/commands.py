@@ -177,8 +177,27 @@ def predict(
     opened = opening.opened(model, weights, layers, net, input_shape)
     opened = opened.cut(*output) if output else opened
     training_net, labels, draw, save = (path and path.expanduser() for path in (training_net, labels, draw, save))
-    wishes = command.Wishes(kind and kind.value, labels, top, threshold, as_json, draw, save)
+    wishes = command.Wishes(kind.value if kind else None, labels, top, threshold, as_json, draw, save)
     raise typer.Exit(command.predict(opened, inputs, feeding.Feeder(opened, stated, training_net), wishes))
+
+
+@app.command()
+def inspect(
+    model: Annotated[str, Argument(metavar="MODEL", help="Any model that `predict` takes, or a weights file alone.")],
+    weights: opening.Weights = None,
+    layers: opening.Layers = None,
+    net: opening.Net = None,
+    input_shape: opening.InputShape = None,
+    draw: Annotated[Path | None, Option(metavar="FILE", help="Draw the layers: .dot, or .svg, .png, .pdf.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+) -> None:
+    """Show a model's layers, shapes and costs, what is unsupported, and how its weights fit.
+
+    For example: demitasse inspect deploy.prototxt --weights net.caffemodel
+    """
+    from demitasse.cli import inspecting
+
+    raise typer.Exit(inspecting.inspect(model, weights, layers, net, input_shape, draw, as_json))
 
 
 @app.command()

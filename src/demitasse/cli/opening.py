@@ -39,7 +39,7 @@ def opened(
     *,
     needs_weights: bool = True,
 ) -> "OpenedModel":
-    """A model that was given no weights is an error, or without `needs_weights` a warning. So is one that lacks some."""
+    """A model without weights is an error, unless it may go without. One that lacks some gets a warning."""
     from demitasse.cli.terminal import tell
     from demitasse.published import open_model, untrained_warning
 

@@ -47,14 +47,10 @@ def open_net(path: Path, weights: Path | None, shapes: GivenShapes) -> OpenedMod
         saved = read_weights(weights)
         transfer.load(assembly, saved, str(weights))
         filled |= {name for name, blobs in saved.items() if blobs}
-    # A layer that fills itself and never learns, such as a bilinear Deconvolution, needs no file.
+    # A layer that fills itself without chance, such as a bilinear Deconvolution, needs no file.
     uses = assembly.parameters.uses
     settled = {use.learnable for use in uses if use.node.name in filled}
-    untrained = [
-        use.blob._data.variable
-        for use in uses
-        if use.learnable not in settled and not (weights and _is_constant(use.node))
-    ]
+    untrained = [use.blob._data.variable for use in uses if use.learnable not in settled and not _is_constant(use.node)]
     inputs = {assembly.blob_names[index]: Spec(assembly.blobs[index].shape, float32) for index in assembly.inputs}
     source = Source("caffe", path, net, weights, frozenset(untrained))
     return SteppedModel(source, inputs, _steps(assembly), outputs)

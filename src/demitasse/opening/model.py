@@ -23,6 +23,7 @@ class Source:
     origin: Any  # the RunFolder, the NetParameter as it was written, the Program or the Topology
     weights: Path | None = None
     untrained: frozenset[Variable] = field(default_factory=frozenset)  # those that no file filled
+    levels: Mapping[str, int] = field(default_factory=dict)  # of the inputs that are sequences
 
 
 class Visit(NamedTuple):
