@@ -226,6 +226,8 @@ def export(
     _set_threads(threads)
     out = out.expanduser()
     is_onnx = exporting.wants_onnx(out, free_batch or cut_unsupported)
+    if not (is_onnx or weights or net or output) and exporting.converted_alone(model, out):
+        return
     opened = opening.opened(model, weights, layers, net, input_shape)
     opened = opened.cut(*output) if output else opened
     if is_onnx:

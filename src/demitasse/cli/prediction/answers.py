@@ -10,7 +10,8 @@ import numpy as np
 from demitasse.cli.terminal import counted
 from demitasse.core.spec import Array
 
-FEW_VALUES = 16  # so many are shown in full
+# So many are shown in full. Whole numbers are mostly the words or letters of a result.
+FEW_VALUES, FEW_WHOLE_NUMBERS = 16, 256
 
 
 class Class(NamedTuple):
@@ -88,8 +89,9 @@ class Raw:
 
     def lines(self) -> list[str]:
         values = self.values
-        if values.size <= FEW_VALUES:
-            return [f"shape {values.shape}, values {', '.join(f'{value:.6g}' for value in values.flat) or 'none'}"]
+        if self._is_short:
+            shown = (f"{value:.6g}" if isinstance(value, float) else str(value) for value in values.ravel().tolist())
+            return [f"shape {values.shape}, values {', '.join(shown) or 'none'}"]
         facts = [f"{name} {value:.6g}" for name, value in self._statistics().items()]
         if strange := np.count_nonzero(~np.isfinite(values)):
             facts.append(f"{counted(int(strange), 'value')} not finite")
@@ -97,9 +99,13 @@ class Raw:
 
     def record(self) -> dict[str, Any]:
         facts: dict[str, Any] = {name: _number(value) for name, value in self._statistics().items()}
-        if self.values.size <= FEW_VALUES:
+        if self._is_short:
             facts["values"] = [_number(value) for value in self.values.ravel().tolist()]
         return {"raw": {"shape": self.values.shape, **facts}}
+
+    @property
+    def _is_short(self) -> bool:
+        return bool(self.values.size <= (FEW_VALUES if self.values.dtype.kind == "f" else FEW_WHOLE_NUMBERS))
 
     def _statistics(self) -> dict[str, float]:
         finite = self.values[np.isfinite(self.values)].astype(np.float64)

@@ -69,7 +69,8 @@ def _results(model: OpenedModel, feeds: Sequence[Feed]) -> Iterator[tuple[Feed, 
             yield feed, _run(model, feed.inputs)
         except ShapeError as error:
             shapes = " and ".join(str(array.shape) for array in feed.inputs.values())
-            tell("error", f"the net cannot take {feed.file.path} in the shape {shapes}: {error}")
+            cure = "\n  give the --size that it was made for" if feed.window else ""
+            tell("error", f"the net cannot take {feed.file.path} in the shape {shapes}: {error}{cure}")
 
 
 def _run(model: OpenedModel, inputs: Mapping[str, Any]) -> dict[str, Output]:

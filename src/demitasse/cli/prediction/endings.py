@@ -55,8 +55,9 @@ def _ending(model: SteppedModel, output: str) -> Ending:
                 meaning = "logits"
             if layer.name == last.name and meaning == "labels" and layer.argmax_param.out_max_val:
                 meaning = "unknown"
-    if model.format == "v2" and getattr(model._origin.get_layer(last.name), "activation", "") == "softmax":
-        meaning = "probabilities"
+    if model.format == "v2":
+        node = model._origin.get_layer(last.name.partition("#")[0])  # a layer's parts share its name
+        meaning = "probabilities" if node and node.kind == last.kind and node.activation == "softmax" else meaning
     if meaning == "unknown" and _type(last) in _ENLARGING:
         meaning = "enlarged"
     return Ending(meaning, last.kind)

@@ -110,7 +110,7 @@ class Feeder:
         shape, dtype = self._model.inputs[name]
         if dtype.kind == "f" and len(shape) == 4 and shape[1] in (1, 3):
             return shape[1], Setting(Size(*shape[2:]), f"the input {name}") if is_known(shape[2:]) else stated
-        if dtype.kind == "f" and len(shape) == 2 and shape[1] is not UNKNOWN:  # as all of PaddlePaddle v2's are
+        if dtype.kind == "f" and len(shape) == 2 and shape[1] is not UNKNOWN:
             for channels in 1, 3:
                 side = math.isqrt(shape[1] // channels)
                 size = stated or Setting(Size(side, side), f"a guess from the {shape[1]} values of the input {name}")

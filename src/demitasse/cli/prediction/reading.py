@@ -38,7 +38,7 @@ class Reader:
 
     def __call__(self, outputs: Mapping[str, Output], feed: Feed) -> dict[str, list[Answer]]:
         """For each output, an answer for each of its samples, or a raw one for all."""
-        kinds = {name: self._kind(self.endings[name], output.values, feed) for name, output in outputs.items()}
+        kinds = {name: self._kind(self.endings[name], output, feed) for name, output in outputs.items()}
         if self.wanted and self.wanted not in kinds.values():
             shapes = " and ".join(f"{name} has the shape {output.values.shape}" for name, output in outputs.items())
             raise ArgumentError(f"--as {self.wanted} needs an output of {_NEEDS[self.wanted]}, but {shapes}")
@@ -56,7 +56,8 @@ class Reader:
                 answers[name] = [Raw(values)]
         return answers
 
-    def _kind(self, ending: Ending, values: Array, feed: Feed) -> Kind:
+    def _kind(self, ending: Ending, output: Output, feed: Feed) -> Kind:
+        values = output.values
         is_row = values.ndim > 1 and values.size > 0 and math.prod(values.shape[2:]) == 1
         is_map = values.ndim in (3, 4) and values.size > 0 and not is_row
         if self.wanted:
@@ -67,7 +68,7 @@ class Reader:
             return "boxes" if values.dtype.kind == "f" else "raw"  # the other output only numbers the boxes
         if ending.meaning == "labels":
             return "mask" if is_map and (values.ndim == 3 or values.shape[1] == 1) else "raw"
-        if not (is_row or (is_map and values.ndim == 4)):
+        if output.offsets is not None or not (is_row or (is_map and values.ndim == 4)):  # steps are no samples
             return "raw"
         count = values.shape[1]
         if ending.meaning == "probabilities":  # a softmax along another axis gives no classes

@@ -45,7 +45,7 @@ class _DataLayer:
         resize = self._size("new_height", "new_width") or self._size("height", "width")
         size = crop or resize
         return Stated(
-            size=size and Setting(size.value, size.origin),
+            size=Setting(size.value, size.origin) if size else None,
             resize=Setting(resize.value, resize.origin) if crop and resize else None,
             order=Setting("BGR", f"as Caffe's data layers read pictures, {self._whole}"),
             white=Setting(255, f"as Caffe's data layers read pictures, {self._whole}"),
