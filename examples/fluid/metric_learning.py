@@ -5,19 +5,24 @@ fine-tuned with a triplet loss. Recall@1, on held-out pictures, is the share who
 
 By default it searches a shop: each class is one garment of the shipped sample of Fashion-MNIST, seen in five random
 crops, and the garments of the test are never seen in training. Run it with `demitasse run`.
+
+With --pretrained, both networks are a ResNet, and the classifier starts from its ImageNet weights.
 """
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import paddle.fluid as fluid
+from imagenet_resnet import NETS, in_resnet, resnet, write_variables
 from paddle.fluid import layers
 
-from demitasse import data
+from demitasse import DemitasseError, data
 
 SIDE = 32  # a folder's pictures are shrunk to this, and kept in memory
+RESNET_SIDE, RESNET_RATE = 64, 0.1  # its weights are good already, so they get only this share of the learning rate
 BATCH_SIZE, MARGIN = 96, 0.2
 
 
@@ -28,7 +33,7 @@ def garments(split, count, views=5):
     return np.stack(pictures), np.tile(np.arange(count), views)
 
 
-def read_folders(folder, test_folder):
+def read_folders(folder, test_folder, side):
     """(pictures, labels) for training, and for testing."""
     training = data.folder(folder)
     if test_folder:
@@ -37,7 +42,7 @@ def read_folders(folder, test_folder):
         parts = training, data.folder(folder, "test")
     else:
         parts = training.split(0.2)
-    return [next(iter(part.resize(SIDE).center_crop(SIDE).batch(len(part)))) for part in parts]
+    return [next(iter(part.resize(side).center_crop(side).batch(len(part)))) for part in parts]
 
 
 def balanced_batches(labels, least, random):
@@ -49,13 +54,19 @@ def balanced_batches(labels, least, random):
         yield np.concatenate([np.resize(random.permutation(classes[n]), BATCH_SIZE // len(chosen)) for n in chosen])
 
 
-def embedding(x):
+def small_embedding(x):
     """What the two networks share. A checkpoint knows parameters by their names, so these have to agree."""
     for filters in 16, 32, 64:
         x = layers.batch_norm(layers.conv2d(x, filters, 3, padding=1, bias_attr=False), act="relu")
         x = layers.pool2d(x, 2, "max", 2)
     x = layers.batch_norm(layers.fc(x, 128, bias_attr=False), act="relu")
     return layers.fc(x, 64)
+
+
+def resnet_embedding(x, net):
+    if x.shape[1] == 1:  # the garments are grey, and small
+        x = layers.concat([layers.resize_bilinear(x, [RESNET_SIDE, RESNET_SIDE])] * 3, 1)
+    return layers.fc(layers.pool2d(resnet(x, net, rate=RESNET_RATE), pool_type="avg", global_pooling=True), 64)
 
 
 def softmax_loss(features, labels, classes):
@@ -78,7 +89,7 @@ def triplet_loss(features, labels):
 class Network:
     """The embedding and a loss, as programs with a scope of their own: only a checkpoint carries weights across."""
 
-    def __init__(self, loss_of, shape, steps, seed):
+    def __init__(self, embedding, loss_of, shape, steps, seed):
         self.steps, self.scope, self.executor = steps, fluid.Scope(), fluid.Executor(fluid.CPUPlace())
         self.program, startup = fluid.Program(), fluid.Program()
         startup.random_seed = seed
@@ -120,6 +131,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", help="your own pictures, in a folder for each class")
     parser.add_argument("--test-folder", help="held-out pictures, whose classes may be new")
+    parser.add_argument("--pretrained", choices=NETS, help="start from this net's ImageNet weights")
+    parser.add_argument("--weights", type=Path, help="a folder with their model.safetensors, in place of Hugging Face")
     parser.add_argument("--pretraining-steps", type=int, default=800)
     parser.add_argument("--fine-tuning-steps", type=int, default=600)
     parser.add_argument("--seed", type=int, default=1)
@@ -129,9 +142,13 @@ def main():
         parser.error("the steps and the seed need to be at least 1")
     if args.test_folder and not args.folder:
         parser.error("--test-folder needs a folder for training too")
+    if args.weights and not args.pretrained:
+        parser.error("--weights needs --pretrained")
 
+    embedding = partial(resnet_embedding, net=args.pretrained) if args.pretrained else small_embedding
+    side = RESNET_SIDE if args.pretrained else SIDE
     if args.folder:
-        (pictures, labels), (test_pictures, test_labels) = read_folders(args.folder, args.test_folder)
+        (pictures, labels), (test_pictures, test_labels) = read_folders(args.folder, args.test_folder, side)
     else:
         (pictures, labels), (test_pictures, test_labels) = garments("train", 1000), garments("test", 500)
     if len(set(labels)) < 2 or len(set(test_labels)) < 2 or np.bincount(test_labels).max() < 2:
@@ -139,13 +156,18 @@ def main():
     shape, random = pictures.shape[1:], np.random.default_rng(args.seed)
 
     print("pretraining with softmax")
-    classifier = Network(partial(softmax_loss, classes=labels.max() + 1), shape, args.pretraining_steps, args.seed)
+    loss_of = partial(softmax_loss, classes=labels.max() + 1)
+    classifier = Network(embedding, loss_of, shape, args.pretraining_steps, args.seed)
+    if args.pretrained:
+        variables = write_variables(args.output / args.pretrained, args.pretrained, args.weights)
+        with fluid.scope_guard(classifier.scope):
+            fluid.io.load_vars(classifier.executor, str(variables), classifier.program, predicate=in_resnet)
     classifier.train(pictures, labels, balanced_batches(labels, 1, random))
     before = recall_at_1(classifier.embed(test_pictures), test_labels)
     with fluid.scope_guard(classifier.scope):
         fluid.save(classifier.program, args.output / "softmax")
 
-    embedder = Network(triplet_loss, shape, args.fine_tuning_steps, args.seed)
+    embedder = Network(embedding, triplet_loss, shape, args.fine_tuning_steps, args.seed)
     with fluid.scope_guard(embedder.scope):
         # All but the classifier has to fit. The optimizer and its schedule start afresh.
         report = fluid.load(
@@ -162,4 +184,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except DemitasseError as error:
+        sys.exit(f"error: {error}")

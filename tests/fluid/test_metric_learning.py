@@ -64,7 +64,8 @@ def test_the_held_out_classes_may_be_new(tmp_path):
 
 def test_batches_are_balanced_and_no_picture_finds_itself(tmp_path):
     (tmp_path / "check.py").write_text(f"""
-import runpy, numpy as np
+import runpy, sys, numpy as np
+sys.path.append({str(EXAMPLE.parent)!r})
 example = runpy.run_path({str(EXAMPLE)!r})
 for labels in np.repeat([0, 1, 2], [500, 20, 1]), np.arange(300) // 3:
     rows = next(example["balanced_batches"](labels, 4, np.random.default_rng(0)))

@@ -35,6 +35,7 @@ class Vocabulary:
 
 
 class Corpus(NamedTuple):
+    side: int  # of its pictures
     vocabulary: Vocabulary
     longest: int  # of the captions for training, in words
     training: Iterator  # endless (picture, words)
@@ -45,10 +46,10 @@ def of_canvases(unseen, random):
     """The unseen canvases are made of test garments, and are the same whatever the seed."""
     tests = islice(canvases.canvases("test", np.random.default_rng(0)), unseen)
     tests = [(f"canvas {number}", picture, [words]) for number, (picture, words) in enumerate(tests)]
-    return Corpus(Vocabulary(canvases.WORDS), canvases.LONGEST, canvases.canvases("train", random), tests)
+    return Corpus(SIDE, Vocabulary(canvases.WORDS), canvases.LONGEST, canvases.canvases("train", random), tests)
 
 
-def of_file(path, folder, unseen, random):
+def of_file(path, folder, side, unseen, random):
     """A tenth of the pictures, but at most `unseen`, are held out with all their captions."""
     captions = read_captions(path)
     names = sorted(name for name in captions if (folder / name).is_file())
@@ -60,7 +61,7 @@ def of_file(path, folder, unseen, random):
     if missing := sorted(captions.keys() - names):  # Flickr8k itself lists one that it lacks
         print(f"warning: left out {len(missing)} pictures that {folder} lacks, such as {missing[0]}", file=sys.stderr)
     names = np.random.default_rng(0).permutation(names).tolist()
-    files = data.pictures([folder / name for name in names]).resize((SIDE, SIDE))
+    files = data.pictures([folder / name for name in names]).resize((side, side))
     pixels = {name: np.rint(255 * picture).astype("uint8") for name, (picture,) in zip(names, files, strict=True)}
     held_out = min(unseen, max(1, len(names) // 10))
     pairs = [(name, words) for name in names[held_out:] for words in captions[name]]
@@ -77,4 +78,4 @@ def of_file(path, folder, unseen, random):
     counts = Counter(word for _, words in pairs for word in words)
     vocabulary = Vocabulary([word for word, _ in counts.most_common(MOST_WORDS)])
     tests = [(name, picture(name), captions[name]) for name in names[:held_out]]
-    return Corpus(vocabulary, max(len(words) for _, words in pairs), training(), tests)
+    return Corpus(side, vocabulary, max(len(words) for _, words in pairs), training(), tests)

@@ -1,9 +1,16 @@
 """The nets. Parameters have names of their own, so that the programs that train and search share them."""
 
+import sys
+from pathlib import Path
+
 import paddle.fluid as fluid
 from paddle.fluid import layers
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))  # for what it shares with another example
+import imagenet_resnet
+
 SIDE, GRID = 64, 8  # of a picture in pixels, and of the grid of places that the encoder makes of it
+RESNET_SIDE = 16 * GRID  # three stages of a ResNet make the same grid of this
 FEATURES, EMBEDDING, ATTENTION, HIDDEN = 64, 32, 32, 128
 START, END, UNKNOWN = range(3)  # the first word ids
 
@@ -13,27 +20,40 @@ def dense(x, size, name, act=None):
     return layers.fc(x, size, len(x.shape) - 1, f"{name}.w", f"{name}.b", act)
 
 
+def normalized(x, name):
+    return layers.batch_norm(
+        x,
+        "relu",
+        param_attr=f"{name}.scale",
+        bias_attr=f"{name}.shift",
+        moving_mean_name=f"{name}.mean",
+        moving_variance_name=f"{name}.variance",
+    )
+
+
 def encoder(pictures):
     """From (batch, 3, height, width) to (batch, FEATURES, height / 8, width / 8)."""
     x = pictures
     for number, channels in enumerate([16, 32, 64, FEATURES]):
         name = f"encoder.{number}"
         x = layers.conv2d(x, channels, 3, padding=1, param_attr=f"{name}.w", bias_attr=False)
-        x = layers.batch_norm(
-            x,
-            "relu",
-            param_attr=f"{name}.scale",
-            bias_attr=f"{name}.shift",
-            moving_mean_name=f"{name}.mean",
-            moving_variance_name=f"{name}.variance",
-        )
+        x = normalized(x, name)
         x = layers.pool2d(x, 2, "max", 2) if number < 3 else x
     return x
 
 
+def resnet_encoder(pictures, net):
+    """From any pictures to (batch, FEATURES, GRID, GRID). As in the paper, the ImageNet weights are not trained."""
+    if pictures.shape[2] != RESNET_SIDE:
+        pictures = layers.resize_bilinear(pictures, [RESNET_SIDE, RESNET_SIDE])
+    features = imagenet_resnet.resnet(pictures, net, stages=3, rate=0)
+    x = layers.conv2d(features, FEATURES, 1, param_attr="projection.w", bias_attr=False)
+    return normalized(x, "projection")
+
+
 def in_encoder(variable):
     """The predicate by which the captioner takes the encoder's weights from a checkpoint, and no others."""
-    return fluid.io.is_parameter(variable) and variable.name.startswith("encoder.")
+    return fluid.io.is_parameter(variable) and variable.name.startswith(("encoder.", "resnet."))
 
 
 def classifier_loss(pictures, labels, classes):
@@ -59,9 +79,10 @@ class AttentiveCell(layers.RNNCell):
 
 
 class Captioner:
-    def __init__(self, pictures, vocabulary_size):
+    def __init__(self, pictures, vocabulary_size, resnet=None):
         self.vocabulary_size = vocabulary_size
-        features = layers.transpose(layers.reshape(encoder(pictures), [0, FEATURES, GRID * GRID]), [0, 2, 1])
+        grid = resnet_encoder(pictures, resnet) if resnet else encoder(pictures)
+        features = layers.transpose(layers.reshape(grid, [0, FEATURES, GRID * GRID]), [0, 2, 1])
         # Convolutions tell what is at a place, but not where that is.
         position = fluid.ParamAttr("position", fluid.initializer.Normal(scale=0.5))
         self.places = features + layers.create_parameter([GRID * GRID, FEATURES], "float32", attr=position)

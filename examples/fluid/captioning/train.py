@@ -27,7 +27,7 @@ executor = fluid.Executor(fluid.CPUPlace())
 
 
 @contextmanager
-def new_program(seed, side=model.SIDE):
+def new_program(seed, side):
     """Layers made inside go to a new program. Gives it, its startup program and its pictures."""
     main, startup = fluid.Program(), fluid.Program()
     startup.random_seed = seed
@@ -63,10 +63,10 @@ def pretrain(folder, steps, seed):
     return folder
 
 
-def train(data, encoder, steps, seed):
+def train(data, resnet, encoder, steps, seed):
     """Return the trained program without its optimizer, and its attention."""
-    with new_program(seed) as (program, startup, pictures):
-        captioner = model.Captioner(pictures, len(data.vocabulary.words))
+    with new_program(seed, data.side) as (program, startup, pictures):
+        captioner = model.Captioner(pictures, len(data.vocabulary.words), resnet)
         loss, attention = captioner.follow(fluid.data("targets", [None, None], "int64"))
         trained = program.clone(for_test=True)
         minimize(loss, steps)
@@ -76,10 +76,10 @@ def train(data, encoder, steps, seed):
     return trained, attention
 
 
-def caption(data, pictures, beams):
+def caption(data, resnet, pictures, beams):
     """The words for each picture."""
-    with new_program(0) as (program, _, fed):
-        found = model.Captioner(fed, len(data.vocabulary.words)).search(beams, data.longest)
+    with new_program(0, data.side) as (program, _, fed):
+        found = model.Captioner(fed, len(data.vocabulary.words), resnet).search(beams, data.longest)
     program, captions = program.clone(for_test=True), []
     for start in range(0, len(pictures), 100):
         (rows,) = executor.run(program, {"pictures": np.stack(pictures[start : start + 100])}, [found])
@@ -103,17 +103,21 @@ def report(path, names, captions, references):
 def main(args):
     random = np.random.default_rng(args.seed)
     if args.captions:
-        data = corpus.of_file(args.captions, args.pictures or args.captions.parent, args.unseen, random)
+        side = model.RESNET_SIDE if args.pretrained else model.SIDE
+        data = corpus.of_file(args.captions, args.pictures or args.captions.parent, side, args.unseen, random)
     else:
         data = corpus.of_canvases(args.unseen, random)
     args.out.mkdir(parents=True, exist_ok=True)
-    encoder = args.encoder or pretrain(args.out / "classifier", args.pretraining_steps, args.seed)
-    trained, attention = train(data, encoder, args.steps, args.seed)
+    if args.pretrained:
+        encoder = model.imagenet_resnet.write_variables(args.out / args.pretrained, args.pretrained, args.weights)
+    else:
+        encoder = args.encoder or pretrain(args.out / "classifier", args.pretraining_steps, args.seed)
+    trained, attention = train(data, args.pretrained, encoder, args.steps, args.seed)
     fluid.io.save_params(executor, str(args.out / "captioner"), trained)
     (args.out / "words.txt").write_text("\n".join(data.vocabulary.words) + "\n", encoding="utf-8")
 
     names, pictures, references = zip(*data.unseen, strict=True)
-    captions = caption(data, pictures, args.beams)
+    captions = caption(data, args.pretrained, pictures, args.beams)
     report(args.out / "captions.json", names, captions, references)
 
     # Following a caption that was found repeats the attention of the beam that found it.
@@ -136,6 +140,8 @@ if __name__ == "__main__":
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--encoder", type=Path, help="a folder of saved variables that has the encoder's")
     source.add_argument("--pretraining-steps", type=positive, default=1500)
+    source.add_argument("--pretrained", choices=model.imagenet_resnet.NETS, help="encode with this ImageNet net")
+    parser.add_argument("--weights", type=Path, help="a folder with its model.safetensors, in place of Hugging Face")
     parser.add_argument("--steps", type=positive, default=1500)
     parser.add_argument("--beams", type=positive, default=3)
     parser.add_argument("--unseen", type=positive, default=1000, help="the most pictures to test on")
@@ -144,6 +150,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.pictures and not arguments.captions:
         parser.error("--pictures needs --captions")
+    if arguments.weights and not arguments.pretrained:
+        parser.error("--weights needs --pretrained")
     try:
         main(arguments)
     except (DemitasseError, OSError) as error:
