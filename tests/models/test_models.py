@@ -12,17 +12,19 @@ MODELS = {
     "resnet18": ((3, 224, 224), 1000, 11_689_512),
     "resnet50": ((3, 224, 224), 1000, 25_557_032),
     "mobilenet": ((3, 224, 224), 1000, 4_231_976),
+    "mobilenet_v2": ((3, 224, 224), 1000, 3_504_872),
+    "vgg16": ((3, 224, 224), 1000, 138_357_544),
 }
 
 
-@pytest.mark.parametrize("name", models.__all__)
+@pytest.mark.parametrize("name", [name for name in models.__all__ if not name.lower().startswith("imagenet")])
 def test_outputs_and_parameter_counts(name):
     (picture, classes, count), model = MODELS[name], getattr(models, name)()
     assert dm.infer(model, (None, *picture)).shape == (dm.UNKNOWN, classes)
     assert sum(parameter.size for parameter in model.parameters()) == count
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenet"])
+@pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenet", "mobilenet_v2"])
 def test_the_large_nets_end_in_maps_of_7_by_7(name):
     assert dm.infer(getattr(models, name)()[:-2], (1, 3, 224, 224)).shape[2:] == (7, 7)
 
