@@ -1,4 +1,4 @@
-"""The zoo's nets as ONNX: whether each export agrees with `import caffe`, and which of the two runs a classifier faster.
+"""The zoo's nets as ONNX: whether each export agrees with `import caffe`, and which runs a classifier faster.
 
 A net without trained weights gets the seeded ones of the zoo's runner. The race is on one picture, against ONNX Runtime
 with all its optimisations. A speed is its time over ours, so above 1 we are faster.
@@ -56,12 +56,15 @@ def check(zoo, case, folder, threads, free_batch):
     """Export it as the command would. Return the export, and its largest difference from Caffe's blobs."""
     import demitasse as dm
     from demitasse.exporting.checking import difference
+    from demitasse.nn.weights import weights_of
 
     net, inputs = caffe_net(zoo, case)
-    weights = zoo / case["weights"] if "weights" in case else folder / "net.caffemodel"
-    if "weights" not in case:
-        net.save(str(weights))
-    model = dm.open_model(zoo / case["prototxt"], weights, input_shape={name: x.shape for name, x in inputs.items()})
+    weights, shapes = zoo / case["weights"] if "weights" in case else None, {k: x.shape for k, x in inputs.items()}
+    model = dm.open_model(zoo / case["prototxt"], weights, input_shape=shapes, untrained=not weights)
+    if not weights:
+        for name, variable in weights_of(model).items():
+            layer, _, place = name.rpartition(".")
+            variable.assign(net.params[layer][int(place)].data)
     export = dm.export_onnx(model, inputs, folder / "net.onnx", free_batch=free_batch, cut_unsupported=True)
     del model
     np.savez(folder / "inputs.npz", **inputs)

@@ -15,6 +15,7 @@ PAGES = [
     "docs/sequences.md",
     "docs/profiling.md",
     "docs/caffe.md",
+    "docs/onnx.md",
     "docs/caffe-forks.md",
     "docs/fluid-files.md",
     "docs/fluid-inference.md",

@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from demitasse.cli.terminal import counted, say, tell
-from demitasse.core.errors import ArgumentError, WriteError
+from demitasse.core.errors import ArgumentError, DataError, WriteError
 from demitasse.exporting import ExportError, export_onnx
 from demitasse.exporting.refusals import Inexpressible
+from demitasse.io.tensor_files import write_tensors
 from demitasse.nn.weights import save_weights, weights_of
 from demitasse.opening.model import OpenedModel
+from demitasse.opening.weight_files import read_weights_file
+from demitasse.published import identified
+
+_WEIGHTS = "caffemodel", "hdf5", "safetensors", "v2 tar", "pickle", "fluid weights"
 
 
 def wants_onnx(out: Path, has_onnx_options: bool) -> bool:
@@ -26,7 +31,7 @@ def wants_onnx(out: Path, has_onnx_options: bool) -> bool:
 
 
 def write_onnx(model: OpenedModel, out: Path, free_batch: bool, cut_unsupported: bool) -> None:
-    _keep_sources(model, out)
+    _keep_sources(out, model._source.path, model._source.weights)
     try:
         export = export_onnx(model, None, out, free_batch=free_batch, cut_unsupported=cut_unsupported)
     except Inexpressible as error:
@@ -37,20 +42,33 @@ def write_onnx(model: OpenedModel, out: Path, free_batch: bool, cut_unsupported:
     say(f"Wrote {out} ({_size(out)})")
     _list("input", export.inputs)
     _list("output", export.outputs)
-    say(f"ONNX Runtime agrees on random inputs, to {export.difference:.0e}." if export.difference else _EXACT)
-
-
-_EXACT = "ONNX Runtime gives the same numbers on random inputs."
+    say(f"ONNX Runtime agrees on random inputs, {f'to {export.difference:.0e}' if export.difference else 'exactly'}.")
 
 
 def write_weights(model: OpenedModel, out: Path) -> None:
-    _keep_sources(model, out)
+    _keep_sources(out, model._source.path, model._source.weights)
     save_weights(model, out)
     say(f"Wrote {out} ({_size(out)}), with {counted(len(weights_of(model)), 'tensor')}")
 
 
-def _keep_sources(model: OpenedModel, out: Path) -> None:
-    for source in model._source.path, model._source.weights:
+def converted_alone(source: str, out: Path) -> bool:
+    """Convert a file that holds only weights. Return False if `source` describes a net."""
+    kind, path = identified(source)
+    if kind not in _WEIGHTS:
+        return False
+    _keep_sources(out, path)
+    file = read_weights_file(path)
+    if not file.named:
+        raise ArgumentError(f"{source} does not name its weights; name the model first, and give this as --weights")
+    if not file.arrays:
+        raise DataError(f"{source} holds no weights")
+    write_tensors(out, "weights", file.arrays)
+    say(f"Wrote {out} ({_size(out)}), with {counted(len(file.arrays), 'tensor')}")
+    return True
+
+
+def _keep_sources(out: Path, *sources: Path | None) -> None:
+    for source in sources:
         if source and source.exists() and out.exists() and out.samefile(source):
             raise ArgumentError(f"-o is {out}, which the model is read from; choose another name")
 

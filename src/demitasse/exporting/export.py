@@ -1,21 +1,20 @@
 """`export_onnx`: trace, translate, write, check, and only then keep."""
 
 import importlib
-import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from demitasse.compiler.compiled import Compiled
 from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning
-from demitasse.core.operand import Operand
-from demitasse.core.spec import UNKNOWN, Array, Spec, as_dtype, as_shape, float32, is_known
-from demitasse.core.tensor import tensor
+from demitasse.core.spec import is_known
 from demitasse.exporting import opened
 from demitasse.exporting.free_batch import PROBES, for_any_batch
+from demitasse.exporting.inputs import Input, freed, named_inputs
 from demitasse.exporting.refusals import ExportError, Inexpressible, layer_name
 from demitasse.exporting.tracing import Traced, cut_before, traced
 from demitasse.exporting.translation import Translation, translated
@@ -24,7 +23,6 @@ from demitasse.io.matching import listed
 from demitasse.nn.module import Module, evaluating
 from demitasse.opening.model import OpenedModel
 from demitasse.opening.steps import SteppedModel
-from demitasse.ops.ragged import Ragged
 
 _CHECKED_BATCHES = 1, 3
 
@@ -37,15 +35,6 @@ class OnnxExport:
     outputs: dict[str, tuple[int | str | None, ...]]
     cut: tuple[str, ...]  # the layers without an ONNX form, before which it ends
     difference: float  # the largest between ONNX Runtime and us, relative to |value| + the output's root mean square
-
-
-@dataclass(frozen=True)
-class _Input:
-    spec: Spec  # UNKNOWN is the batch size
-    example: Array | None = None
-
-    def at(self, batch: int) -> Spec:
-        return Spec(tuple(batch if size is UNKNOWN else size for size in self.spec.shape), self.spec.dtype)
 
 
 def export_onnx(
@@ -71,8 +60,9 @@ def export_onnx(
     _require_libraries()
     from demitasse.exporting import checking, model_file
 
-    given = _named_inputs(model, inputs)
-    given = _freed(given) if free_batch else given
+    model = model.__wrapped__ if isinstance(model, Compiled) else model  # type: ignore[attr-defined]
+    given = named_inputs(model, inputs)
+    given = freed(given) if free_batch else given
     with replacing(path) as temporary, evaluating(model) if isinstance(model, Module) else nullcontext():
         source = _Source(model, given)
         translation = source.translation(cut_unsupported)
@@ -94,7 +84,7 @@ def export_onnx(
 class _Source:
     """The model, less the layers that have been cut off."""
 
-    def __init__(self, model: Callable[..., Any], inputs: dict[str, _Input]) -> None:
+    def __init__(self, model: Callable[..., Any], inputs: dict[str, Input]) -> None:
         self.model, self.inputs = model, inputs
         self.cut: list[str] = []
 
@@ -124,7 +114,7 @@ class _Source:
         except DemitasseError as error:
             if isinstance(error, ExportError):
                 raise
-            self.trace(1)  # if that fails too, the batch size is not the cause
+            self.trace(max(x.batch for x in self.inputs.values()))  # if that fails too, the batch size is not the cause
             raise ExportError(f"the batch size cannot be free: for a batch of {PROBES[0]}, {error}") from None
         return for_any_batch(*traces)
 
@@ -151,60 +141,3 @@ def _require_libraries() -> None:
             importlib.import_module(name)
         except ImportError as error:
             raise ExportError(f"exporting needs {name} ({error}); run: pip install 'demitasse[onnx]'") from None
-
-
-def _named_inputs(model: Callable[..., Any], inputs: Any) -> dict[str, _Input]:
-    declared = model.inputs if isinstance(model, OpenedModel) else None
-    if inputs is None and declared is None:
-        raise ArgumentError("export_onnx got no inputs, but needs an example or a shape, such as (1, 3, 224, 224)")
-    if not isinstance(inputs := declared if inputs is None else inputs, Mapping):
-        is_one = isinstance(inputs, Spec) or not isinstance(inputs, list | tuple) or (inputs and _is_size(inputs[0]))
-        items = [inputs] if is_one else inputs
-        names = list(declared or _argument_names(model, len(items)))
-        inputs = dict(zip(names, items, strict=True)) if len(names) == len(items) else dict(enumerate(items))
-    if declared is not None:
-        if not inputs.keys() <= declared.keys():
-            raise ArgumentError(f"the model has the inputs {list(declared)}, but got {list(inputs)}")
-        inputs = {name: inputs.get(name, spec) for name, spec in declared.items()}
-    if not all(name and isinstance(name, str) for name in inputs):
-        raise ArgumentError(f"got the inputs {list(inputs)}, but needs text as each one's name")
-    return {name: _input(name, x, declared[name].dtype if declared else None) for name, x in inputs.items()}
-
-
-def _is_size(item: Any) -> bool:
-    return item is None or isinstance(item, int)
-
-
-def _argument_names(model: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(model.forward if isinstance(model, Module) else model).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    except (TypeError, ValueError):
-        names = []
-    return names[:count] if len(names) >= count else [f"input_{place}" for place in range(count)]
-
-
-def _input(name: str, given: Any, dtype: Any) -> _Input:
-    if isinstance(given, Ragged):
-        raise ExportError(f"the input {name} holds sequences of different lengths, which ONNX's operators do not take")
-    if isinstance(given, Operand) or hasattr(given, "__array__"):
-        example = tensor(given, dtype)
-        return _Input(example.spec, example.numpy())
-    shape, dtype = given if isinstance(given, Spec) else (given, dtype or float32)
-    spec = Spec(as_shape(shape), as_dtype(dtype))
-    if spec.shape.count(UNKNOWN) > 1:
-        problem = f"the input {name} has the shape {spec.shape}, but only the batch size can be free"
-        raise ArgumentError(f"{problem}; give the others (--input-shape)")
-    return _Input(spec)
-
-
-def _freed(inputs: dict[str, _Input]) -> dict[str, _Input]:
-    if not all(is_known(x.spec.shape) for x in inputs.values()):
-        return inputs
-    batch = next((x.spec.shape[:1] for x in inputs.values()), ())
-    if not batch:
-        raise ArgumentError("free_batch needs a first input with at least one axis")
-    return {
-        name: _Input(Spec((UNKNOWN, *x.spec.shape[1:]), x.spec.dtype), x.example) if x.spec.shape[:1] == batch else x
-        for name, x in inputs.items()
-    }
