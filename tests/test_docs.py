@@ -14,6 +14,7 @@ PAGES = [
     "docs/training.md",
     "docs/sequences.md",
     "docs/profiling.md",
+    "docs/published-models.md",
     "docs/caffe.md",
     "docs/onnx.md",
     "docs/caffe-forks.md",

@@ -40,6 +40,7 @@ def open_model(
     layers: PathLike | None = None,
     net: Any = None,
     input_shape: GivenShapes = None,
+    align_crops: bool = False,
     untrained: bool = False,
 ) -> OpenedModel:
     """Open a model as a Module in evaluation mode. The content of `path` tells its format.
@@ -51,10 +52,10 @@ def open_model(
     - A PaddlePaddle v2 tar, with `net`: a topology file, "FILE.py:FUNCTION", or a function that returns the output
       layers. The net can also come first, with the tar as `weights`.
 
-    `input_shape` replaces the declared shape of the first input, or, as a dict, those of several. Weights that no file
-    gave cause a warning, unless `untrained` says that they are expected.
+    `input_shape` replaces the declared shape of the first input, or, as a dict, those of several. `align_crops` is as
+    for `caffe.Net`. Weights that no file gave cause a warning, unless `untrained` says that they are expected.
     """
-    model = Request(*identified(path), weights, layers, net, input_shape).opened()
+    model = Request(*identified(path), weights, layers, net, input_shape, align_crops).opened()
     if not untrained and not model.pretrained:
         warnings.warn(untrained_warning(model), DemitasseWarning, stacklevel=2)
     return model
@@ -94,6 +95,7 @@ class Request:
     layers: PathLike | None
     net: Any
     shapes: GivenShapes
+    align_crops: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in _DESCRIPTIONS:
@@ -134,7 +136,7 @@ class Request:
             from demitasse.opening import caffe_nets
 
             with caffe_nets.reading(self.layers):
-                return caffe_nets.open_net(self.path, weights, self.shapes)
+                return caffe_nets.open_net(self.path, weights, self.shapes, self.align_crops)
         if self.kind == "fluid program":
             from demitasse.opening import fluid_programs
 

@@ -134,6 +134,7 @@ def predict(
     layers: opening.Layers = None,
     net: opening.Net = None,
     input_shape: opening.InputShape = None,
+    align_crops: opening.AlignCrops = False,
     training_net: Annotated[
         Path | None, Option(metavar="FILE", help="A prototxt whose transform_param gives the preprocessing.")
     ] = None,
@@ -174,7 +175,7 @@ def predict(
 
     _set_threads(threads)
     stated = settings.from_flags(size, resize, order, white, mean, scale, std)
-    opened = opening.opened(model, weights, layers, net, input_shape)
+    opened = opening.opened(model, weights, layers, net, input_shape, align_crops=align_crops)
     opened = opened.cut(*output) if output else opened
     training_net, labels, draw, save = (path and path.expanduser() for path in (training_net, labels, draw, save))
     wishes = command.Wishes(kind.value if kind else None, labels, top, threshold, as_json, draw, save)
@@ -208,6 +209,7 @@ def export(
     layers: opening.Layers = None,
     net: opening.Net = None,
     input_shape: opening.InputShape = None,
+    align_crops: opening.AlignCrops = False,
     output: Annotated[
         list[str] | None, Option(metavar="NAME", help="End at this layer or blob. It may be repeated.")
     ] = None,
@@ -228,7 +230,7 @@ def export(
     is_onnx = exporting.wants_onnx(out, free_batch or cut_unsupported)
     if not (is_onnx or weights or net or output) and exporting.converted_alone(model, out):
         return
-    opened = opening.opened(model, weights, layers, net, input_shape)
+    opened = opening.opened(model, weights, layers, net, input_shape, align_crops=align_crops)
     opened = opened.cut(*output) if output else opened
     if is_onnx:
         exporting.write_onnx(opened, out, free_batch, cut_unsupported)

@@ -28,6 +28,7 @@ InputShape = Annotated[
         "--input-shape", metavar="[NAME=]N,C,H,W", help="In place of the declared shape. Repeat it for more inputs."
     ),
 ]
+AlignCrops = Annotated[bool, Option("--align-crops", help="Align Crop layers that have no offset, as HED's fork does.")]
 
 
 def opened(
@@ -38,12 +39,16 @@ def opened(
     input_shape: Sequence[str] | None = None,
     *,
     needs_weights: bool = True,
+    align_crops: bool = False,
 ) -> "OpenedModel":
     """A model without weights is an error, unless it may go without. One that lacks some gets a warning."""
     from demitasse.cli.terminal import tell
     from demitasse.published import open_model, untrained_warning
 
-    found = open_model(model, weights, layers=layers, net=net, input_shape=parsed_shapes(input_shape), untrained=True)
+    shapes = parsed_shapes(input_shape)
+    found = open_model(
+        model, weights, layers=layers, net=net, input_shape=shapes, align_crops=align_crops, untrained=True
+    )
     if not found.pretrained:
         if needs_weights and found._source.weights is None:
             raise ArgumentError(f"{model} describes a net, but holds no weights; give them with --weights FILE")

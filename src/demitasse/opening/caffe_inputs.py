@@ -46,7 +46,10 @@ def deployed(net: Any, shapes: GivenShapes) -> tuple[Any, list[str]]:
 
 
 def inference_layers(net: Any) -> tuple[list[Any], list[str]]:
-    """The layers that the outputs need, and the outputs: what no layer reads, and what the losses judge."""
+    """The layers that the outputs need, and the outputs: what no layer reads, and what the losses judge.
+
+    A net that silences all its results ends with its last layer.
+    """
     layers = _of_a_phase(net)
     ends: dict[str, None] = {}
     judged: list[str] = []
@@ -64,7 +67,7 @@ def inference_layers(net: Any) -> tuple[list[Any], list[str]]:
             body.append(layer)
             ends.update({} if feeds(layer, layers) else dict.fromkeys(layer.top))
     made = dict.fromkeys(name for layer in body for name in layer.top)
-    outputs = [name for name in made if name in ends or name in judged] or list(made)
+    outputs = [name for name in made if name in ends or name in judged] or list(body[-1].top if body else ())
     wanted, kept = set(outputs), []
     for layer in reversed(body):
         if not wanted.isdisjoint(layer.top):
@@ -105,8 +108,8 @@ def _shapes(layer: Any, names: Sequence[str]) -> dict[str, Shape]:
         alone.layer[0].ClearField(field)
     try:
         assembly = Assembly(alone)
-    except DemitasseError:
-        if layer.type in ("Input", "DummyData"):
+    except Exception as error:  # a Python layer misses its files in any way it likes
+        if layer.type in ("Input", "DummyData") or not (layer.type == "Python" or isinstance(error, DemitasseError)):
             raise
         return _described_shapes(layer)
     return {name: blob.shape for name, blob in zip(assembly.blob_names, assembly.blobs, strict=True) if name in names}

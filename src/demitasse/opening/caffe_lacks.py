@@ -53,10 +53,11 @@ def _unknown(entry: Entry, schema: Any, path: str) -> Iterator[tuple[str, str, i
     elif field.message_type is not None:
         for inner in entry.entries:
             yield from _unknown(inner, field.message_type, "" if entry.name in ("layer", "layers") else f"{name}.")
-    elif field.enum_type is not None and entry.value.isidentifier():
-        if entry.value not in (choices := field.enum_type.values_by_name):
-            what = f"the layer type {entry.value}" if name == "type" else f"{name}: {entry.value}"
-            yield what, suggestion(entry.value, choices), entry.line
+    elif (
+        field.enum_type is not None and entry.value.isidentifier() and entry.value not in field.enum_type.values_by_name
+    ):
+        what = f"the layer type {entry.value}" if name == "type" else f"{name}: {entry.value}"
+        yield what, suggestion(entry.value, field.enum_type.values_by_name), entry.line
 
 
 def _is_missing(module: str) -> bool:

@@ -18,7 +18,7 @@ from demitasse.caffe.node import Node, blaming
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import TYPES
 from demitasse.caffe.tools import user_modules
-from demitasse.core.errors import DataError, DemitasseError
+from demitasse.core.errors import DataError
 from demitasse.core.spec import Spec, float32
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
@@ -33,15 +33,18 @@ from demitasse.opening.user_code import blamed_on_user
 @contextmanager
 def reading(layers: str | os.PathLike[str] | None) -> Iterator[None]:
     """Within the block the user's layers are known, and Caffe's log shows only warnings."""
-    with log.of_a_command(), blamed_on_user(layers):
+    with log.of_a_command(), blamed_on_user():
         log.init_log(1)
         with user_modules.loaded(os.fspath(layers or "")):
             yield
 
 
-def open_net(path: Path, weights: Path | None, shapes: GivenShapes) -> OpenedModel:
+def open_net(path: Path, weights: Path | None, shapes: GivenShapes, align_crops: bool) -> OpenedModel:
     net = read_net(path, TYPES)
-    assembly, outputs = assembled(net, path, shapes)
+    message, outputs = deployed(net, shapes)
+    if not outputs:
+        raise DataError(f"{path} has no layer that computes anything")
+    assembly = Assembly(message, align_crops)
     filled = {layer.name for layer in net.layer if layer.blobs}
     if weights is not None:
         saved = read_weights(weights)
@@ -56,18 +59,9 @@ def open_net(path: Path, weights: Path | None, shapes: GivenShapes) -> OpenedMod
     return SteppedModel(source, inputs, _steps(assembly), outputs)
 
 
-def assembled(net: Any, path: Path, shapes: GivenShapes) -> tuple[Assembly, list[str]]:
-    message, outputs = deployed(net, shapes)
-    if not outputs:
-        raise DataError(f"{path} has no layer that computes anything")
-    try:
-        return Assembly(message), outputs
-    except DemitasseError as error:
-        raise type(error)(str(error).replace("the `caffe` command takes it as `-layers", "or give `--layers")) from None
-
-
 def _is_constant(node: Node) -> bool:
-    return node.message.type == "Deconvolution" and node.message.convolution_param.weight_filler.type == "bilinear"
+    message = node.message
+    return bool(message.type == "Deconvolution" and message.convolution_param.weight_filler.type == "bilinear")
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ def open_program(path: Path, weights: Path | None, shapes: GivenShapes, looks_be
         _load(stored, weights)
     variables = {name: variable for name in stored if (variable := scope._variable(name)) is not None}
     operators = [op for op in block.ops if op.type not in ("feed", "fetch")]
-    for op in (inner for op in operators for inner in op._with_inner() if "batch_norm" in inner.type):
+    for op in (inner for outer in operators for inner in outer._with_inner() if "batch_norm" in inner.type):
         for name in variables.keys() & {*op.input("Mean"), *op.input("Variance")}:
             variables[name].trainable = False
     wanted = {*fetches, *(name for op in operators for name in (*op._reads(), *_results(op)))}

@@ -114,7 +114,7 @@ class OpenedModel(Module):
                 raise ArgumentError(f"the input {name} got a Ragged, but needs an array like {spec.shape}")
             return given
         x = tensor(given, spec.dtype)
-        if x.ndim == spec.ndim - 1 == 3:
+        if (x.ndim, spec.ndim) == (3, 4):
             raise ShapeError(f"the input {name} got the shape {x.shape}, but needs a batch like {spec.shape}: x[None]")
         return x
 

@@ -1,5 +1,6 @@
 """A native Module as an opened model. Its `forward` is any Python, so its layers are found by watching it run."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -82,12 +83,13 @@ class NativeModel(OpenedModel):
         yield from ((name, modules[name]) for name in self._layers)
 
     def _cut(self, names: list[str]) -> OpenedModel:
-        if names == list(self.outputs):
-            return NativeModel(self._source, self.inputs, self._net, self._ends)
-        for name in names:
+        ends = self._ends if names == list(self.outputs) else names
+        for name in ends:
             if name not in self._layers:
                 raise no_such_layer(name, self._layers)
-        return NativeModel(self._source, self.inputs, self._net, names)
+        # The same Variables in layers of its own, so that the two can be in different modes.
+        net = copy.deepcopy(self._net, {id(x): x for x in self._net.named_variables().values()})
+        return NativeModel(self._source, self.inputs, net, ends)
 
     def _compute(self, inputs: dict[str, Any], visit: Visitor | None = None) -> dict[str, Any]:
         (x,) = inputs.values()

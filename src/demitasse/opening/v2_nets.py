@@ -51,7 +51,8 @@ def open_net(net: Any, tar: Path | None, shapes: GivenShapes) -> OpenedModel:
 
     taken: set[str] = set()
     data = topology.data_layers()
-    names = {node: unique(node.name, taken) for node in dict.fromkeys([*data.values(), *topology._nodes])}
+    # A layer's projections have its name too, and come before it.
+    names = {node: unique(node.name, taken) for node in dict.fromkeys([*data.values(), *reversed(topology._nodes)])}
     stream = ops.RandomStream()
     steps = [_step(node, names, variables, stream) for node in topology._nodes]
     inputs = declared({name: _spec(node, topology._nodes) for name, node in data.items()}, shapes)
@@ -95,7 +96,7 @@ def _built_by_file(file: str, name: str) -> Any:
         return _called(function)
 
     try:
-        with blamed_on_user(file):
+        with blamed_on_user():
             return _built(build)
     finally:
         sys.path[:] = before
