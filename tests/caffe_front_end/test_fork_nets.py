@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from caffe_nets import layer, lone_layer, net_of
+from caffe_nets import classifier, layer, lone_layer, net_of, solver_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import caffe
@@ -133,3 +133,20 @@ def test_fork_fields_in_the_older_form_of_layers():
     for field, size in ("ceil_mode: false", 2), ("", 3):
         net = net_of('input: "data" input_dim: [1, 1, 5, 5]' + pooling % field)
         assert net.blobs["y"].data.shape == (1, 1, size, size)
+
+
+def test_a_solver_fine_tunes_and_resumes_a_bn_that_its_weights_settled():
+    def started():
+        solver = solver_of("momentum: 0.5", classifier(layer("BN", "y", "a") + layer("ReLU6", "h", "y")))
+        solver.net.copy_from(weights(*np.ones((4, 1, 5, 1, 1))))
+        return solver
+
+    first, second = started(), started()
+    first.step(3)
+    first.snapshot()
+    first.step(3)
+    second.restore(str(next(Path().glob("*.solverstate"))))
+    second.step(3)
+    for blob, other in zip(first.net.params["y"], second.net.params["y"], strict=True):
+        assert (blob.data != 1).any()
+        assert_array_equal(blob.data, other.data)
