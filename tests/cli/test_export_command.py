@@ -95,6 +95,25 @@ def test_a_detector_is_refused_or_cut_before_its_decoding(cli):
     assert "maps  (1, 6, 10, 11)" in cli(f"{EXPORT} -o net.onnx --output maps --input-shape 1,3,12,13").out
 
 
+PYTHON_LAYER = """
+import caffe
+
+class Twice(caffe.Layer):
+    def setup(self, bottom, top): pass
+    def reshape(self, bottom, top): top[0].reshape(*bottom[0].shape)
+    def forward(self, bottom, top): top[0].data[...] = 2 * bottom[0].data
+"""
+
+
+def test_a_python_layer_is_refused_or_cut_off(cli, monkeypatch):
+    caffe_net("")
+    Path("exported_twice.py").write_text(PYTHON_LAYER)
+    monkeypatch.syspath_prepend(".")
+    Path("net.prototxt").write_text(FIRST + layer("Python", 'python_param { module: "exported_twice" layer: "Twice" }'))
+    assert "layer last (Python) needs its values in Python" in cli(f"{EXPORT} -o net.onnx").err
+    assert "output  maps" in cli(f"{EXPORT} -o net.onnx --cut-unsupported").out
+
+
 def test_weights_convert_with_or_without_their_net(cli):
     net = caffe_net(layer("PReLU"))
     expected = {f"{name}.{place}": blob.data for name, blobs in net.params.items() for place, blob in enumerate(blobs)}
@@ -141,13 +160,14 @@ def saved_by_fluid(build):
 
 def test_a_fluid_model(cli):
     def build():
-        x = fluid.layers.conv2d(fluid.data("x", [None, 3, 12, 13]), 4, 3, act="relu")
+        x = fluid.layers.conv2d(fluid.data("x", [None, 3, 12, 13]), 4, 3, act="relu6")
         x = fluid.layers.pool2d(fluid.layers.batch_norm(x), 3, "avg", 2, ceil_mode=True)
+        x = fluid.layers.reshape(x, fluid.layers.shape(x))
         return fluid.layers.fc(fluid.layers.reshape(x, [0, 100]), 5, act="softmax")
 
     saved_by_fluid(build)
     assert cli("export model -o net.onnx").status == 0
-    assert operators() == "Conv Relu BatchNormalization AveragePool Flatten Gemm Softmax"
+    assert operators() == "Conv Clip BatchNormalization AveragePool Flatten Gemm Softmax"
     np.testing.assert_allclose(run(x=PICTURES)[0], dm.open_model("model")(PICTURES), atol=1e-5)
 
 

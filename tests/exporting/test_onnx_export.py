@@ -176,6 +176,15 @@ def test_a_wrong_export_leaves_the_old_file(operator, problem, path, monkeypatch
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
 
 
+def test_the_difference_overlooks_nothing():
+    expected = np.float32([1, -1, np.nan, np.inf, np.finfo("float32").min])
+    assert checking.difference(expected.copy(), expected) == 0
+    for place, wrong in enumerate([1.01, np.nan, 0, 1e9, 0]):
+        found = expected.copy()
+        found[place] = wrong
+        assert checking.difference(found, expected) > checking.TOLERANCE
+
+
 def test_random_indices_stay_in_their_range(path):
     rows = np.arange(12, dtype="float32").reshape(6, 2)
     dm.export_onnx(lambda ids: ops.take(rows, ids), dm.Spec((None, 4), "int64"), path)

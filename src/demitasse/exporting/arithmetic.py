@@ -102,6 +102,7 @@ def elu(w: Writer, y: Value, x: Value, alpha: Value) -> Wire | None:
 
 @idiom(
     ("where", ("greater", "low", "x"), "low_again", ("where", ("greater", "x", "high"), "high_again", "x")),
+    ("where", ("greater_equal", "low", "x"), "low_again", ("where", ("greater_equal", "x", "high"), "high_again", "x")),
     ("minimum", ("maximum", "x", "low"), "high"),
     ("maximum", ("minimum", "x", "high"), "low"),
     ("minimum", ("relu", "x"), "high"),

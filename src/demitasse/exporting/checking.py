@@ -25,8 +25,9 @@ def open_session(path: Path) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = get_threads(), 4  # its errors are raised anyway
+    source = str(path) if str(path).isprintable() else path.read_bytes()  # it takes only paths in UTF-8
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its classes have no other base in common
         raise ExportError(f"ONNX Runtime cannot load the export: {error}") from None
 
@@ -60,7 +61,7 @@ def difference(found: Array, expected: Array) -> float:
         return 0.0
     if expected.dtype.kind != "f":  # rounding decides between near ties
         return float(unlike.mean())
-    finite = expected[np.isfinite(expected)].astype(float)
+    finite = expected[np.abs(expected) < 1e30].astype(float)  # the lowest float often stands for minus infinity
     size = np.sqrt(np.mean(finite**2)) if finite.size else 0
     with np.errstate(all="ignore"):
         errors = np.abs(found[unlike].astype(float) - expected[unlike]) / (np.abs(expected[unlike]) + size)

@@ -77,7 +77,7 @@ def for_any_batch(first: "Traced", second: "Traced") -> "Traced":
         if a not in values:
             spec = Spec(_merged(a.shape, b.shape), a.dtype)
             is_one_variable = a in first.variables and first.variables[a] is second.variables.get(b)
-            if a.array is None:
+            if a.array is None or b.array is None:
                 values[a] = Value(spec)
             elif is_one_variable or np.array_equal(a.array, b.array, equal_nan=True):
                 values[a] = a

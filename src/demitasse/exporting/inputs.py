@@ -33,7 +33,7 @@ def named_inputs(model: Callable[..., Any], inputs: Any) -> dict[str, Input]:
         raise ArgumentError("export_onnx got no inputs, but needs an example or a shape, such as (1, 3, 224, 224)")
     if not isinstance(inputs := declared if inputs is None else inputs, Mapping):
         is_one = isinstance(inputs, Spec) or not isinstance(inputs, list | tuple) or (inputs and _is_size(inputs[0]))
-        items = [inputs] if is_one else inputs
+        items: Any = [inputs] if is_one else inputs
         names = list(declared or _argument_names(model, len(items)))
         inputs = dict(zip(names, items, strict=True)) if len(names) == len(items) else dict(enumerate(items))
     if isinstance(model, OpenedModel) and declared is not None:

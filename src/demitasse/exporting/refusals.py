@@ -43,4 +43,4 @@ def described(label: str) -> str:
 
 def layer_name(label: str) -> str:
     """A label is a name, and then in brackets a kind and perhaps a place in a file."""
-    return re.sub(r" \(.*\)$", "", label, flags=re.DOTALL)
+    return re.sub(r" \([^()]*\)$", "", label)

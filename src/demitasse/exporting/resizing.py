@@ -28,7 +28,8 @@ def _picks(w: Writer, y: Value) -> tuple[Value, int, Array] | None:
     """The picture, axis and indices, if `y` is picked along a spatial axis by constants."""
     for found in matches(w, _PICKED, y, {}):
         x, indices = found["x"], found["indices"]
-        there, back = (getattr(w.producers[value].op, "axes", ()) for value in (found["moved"], y))
+        moves: list[Any] = [w.producers[value].op for value in (found["moved"], y)]
+        there, back = moves[0].axes, moves[1].axes
         is_picture = len(x.shape) == 4 and x.dtype == float32 and there[0] > 1
         if is_picture and indices.array is not None and len(indices.shape) == 1 and tuple(np.argsort(there)) == back:
             return x, there[0], indices.array

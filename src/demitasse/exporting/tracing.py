@@ -7,7 +7,7 @@ from typing import Any
 from demitasse.core import tree
 from demitasse.core.context import changed, context
 from demitasse.core.errors import ArgumentError
-from demitasse.core.graph import Graph, Value, needed_nodes
+from demitasse.core.graph import Graph, Node, Value, needed_nodes
 from demitasse.core.op import Identity, Op
 from demitasse.core.spec import Spec, is_known
 from demitasse.core.tensor import Tensor
@@ -28,11 +28,14 @@ class Traced:
     assigned: list[Variable]
 
 
-class _ShapesOnly(Trace):
+class _WholeTrace(Trace):
+    """A model takes it for `compile`'s, and so works out its shapes. But it cannot go on eagerly."""
+
     def add(self, op: Op, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> tuple[Value, ...] | None:
-        outputs = super().add(op, inputs, specs)
         if op.name not in RULES and not all(is_known(spec.shape) for spec in specs):
             raise Untraceable(context.layer, f"uses the op {op.name}")  # now, since its results will be counted
+        outputs = tuple(map(self.new_value, specs))
+        self.nodes.append(Node(op, tuple(map(self.use, inputs)), outputs, context.layer))
         return outputs
 
     def abandon(self, reason: str | None) -> None:
@@ -40,7 +43,7 @@ class _ShapesOnly(Trace):
 
 
 def traced(function: Callable[..., Any], inputs: Sequence[Spec]) -> Traced:
-    with changed(observers=(), recording=False), _ShapesOnly(runnable=False).active() as trace:
+    with changed(observers=(), recording=False), _WholeTrace().active() as trace:
         arguments = [trace.argument(spec) for spec in inputs]
         try:
             outputs = _named(function(*arguments))
