@@ -101,7 +101,7 @@ class OpenedModel(Module):
     def _bound(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         specs = self.inputs
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):  # names such as "data/left" are no keywords
-            arrays, named = (), {**arrays[0], **named}
+            named, arrays = {**arrays[0], **named}, []
         given = dict(zip(specs, arrays, strict=False)) | dict(named)
         if len(arrays) + len(named) != len(specs) or given.keys() != specs.keys():
             found = [f"{len(arrays)} by position"] * bool(arrays) + [*map(repr, named)]
