@@ -28,15 +28,16 @@ class BuiltIn(NamedTuple):
     tuning_rate: float | None = None  # takes the place of `rate` from pretrained weights, if it has any
 
 
+# Adam moves a weight by about its rate. The pretrained ResNets have weights near 0.2, so they need a high one.
 BUILT_IN = {
     "lenet": BuiltIn(models.lenet, 28, 3e-3),
     "vgg": BuiltIn(models.vgg, 32, 1e-3, calm_classifier),
     "resnet32": BuiltIn(models.resnet32, 32, 6e-3, calm_residuals),
-    "resnet18": BuiltIn(models.resnet18, 224, 2e-3, calm_residuals, 1e-3),
+    "resnet18": BuiltIn(models.resnet18, 224, 2e-3, calm_residuals, 6e-3),
     "resnet50": BuiltIn(models.resnet50, 224, 2e-3, calm_residuals),
-    "resnet50_v1.5": BuiltIn(partial(models.resnet50, stride_3x3=True), 224, 2e-3, calm_residuals, 1e-3),
+    "resnet50_v1.5": BuiltIn(partial(models.resnet50, stride_3x3=True), 224, 2e-3, calm_residuals, 6e-3),
     "mobilenet": BuiltIn(models.mobilenet, 224, 3e-3, open_relus),
-    "mobilenet_v2": BuiltIn(models.mobilenet_v2, 224, 3e-3, calm_residuals, 1e-3),
+    "mobilenet_v2": BuiltIn(models.mobilenet_v2, 224, 3e-3, calm_residuals, 3e-3),
     "vgg16": BuiltIn(models.vgg16, 224, 2e-4, calm_classifier, 5e-5),
 }
 _PRETRAINED_FORMS = {"resnet50": "resnet50_v1.5"}
