@@ -1,6 +1,6 @@
 """A layer makes its tops from its bottoms. It works on blobs, as Python layers do, or is a function of tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,18 @@ class Layer:
             raise NotImplementedError(f"the layer class {type(self).__name__} has no method `backward`")
 
 
-class FunctionLayer(Layer):
+class Resumable:
+    """A layer with state beyond its parameters, which a solver's snapshot keeps."""
+
+    def _progress(self) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def _resume(self, progress: Mapping[str, Array]) -> None:
+        """Take some of what `_progress` gave, in the same shapes and types."""
+        raise NotImplementedError
+
+
+class FunctionLayer(Layer, Resumable):
     """What a registered function gets as its first argument: the layer's settings, weights and state."""
 
     def __init__(self, layer_param: Any, function: Callable[..., Any], top_count: int) -> None:
@@ -132,10 +143,21 @@ class FunctionLayer(Layer):
                 self.blobs[index] = blob = Weight(blob.data.reshape(shape))
         return blob
 
+    def _unsaved(self) -> dict[str, Variable]:
+        states = {f"state {number} {list(shape)}": state for (number, shape), state in self._states.items()}
+        return states if self._random is None else {**states, "random": self._random}
+
+    def _progress(self) -> dict[str, Array]:
+        return {name: np.asarray(variable) for name, variable in self._unsaved().items()}
+
+    def _resume(self, progress: Mapping[str, Array]) -> None:
+        for name, values in progress.items():
+            self._unsaved()[name].assign(values)
+
     def _assigned(self) -> list[Variable]:
         """The Variables that a forward may change."""
         statistics = [self.blobs[index]._data.variable for index in sorted(self._statistics)]
-        return [*statistics, *self._states.values(), *([] if self._random is None else [self._random])]
+        return [*statistics, *self._unsaved().values()]
 
 
 def _filled(shape: Shape, filler: Any) -> Array:

@@ -1,10 +1,11 @@
 """A snapshot is two files: the weights, and the solver's state, which names them."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from demitasse.caffe import log, transfer
+from demitasse.caffe import log, progress, transfer
 from demitasse.caffe.errors import SettingError
 from demitasse.caffe.files.states import State, read_state, write_state
 from demitasse.caffe.net import Net
@@ -31,19 +32,20 @@ def check_prefix(param: Any) -> None:
         raise SettingError(f"the folder {folder} of the {name} {param.snapshot_prefix!r} {problem}", name)
 
 
-def write(param: Any, net: Net, updater: Updater, iteration: int, current_step: int) -> None:
-    hdf5 = param.snapshot_format == param.HDF5
+def write(param: Any, nets: Sequence[Net], updater: Updater, iteration: int, current_step: int) -> None:
+    """The training net comes first."""
+    net, hdf5 = nets[0], param.snapshot_format == param.HDF5
     stem, ending, kind = f"{param.snapshot_prefix}_iter_{iteration}", ".h5" * hdf5, "HDF5" if hdf5 else "binary proto"
     model, state = f"{stem}.caffemodel{ending}", f"{stem}.solverstate{ending}"
     log.info(f"Snapshotting to {kind} file {model}")
     (net.to_hdf5 if hdf5 else net._save)(model, param.snapshot_diff)
     log.info(f"Snapshotting solver state to {kind} file {state}")
-    write_state(state, State(iteration, model, current_step, updater.history()), hdf5)
+    write_state(state, State(iteration, model, current_step, updater.history(), progress.of(nets)), hdf5)
 
 
-def restore(path: str | os.PathLike[str], net: Net, updater: Updater) -> State:
+def restore(path: str | os.PathLike[str], nets: Sequence[Net], updater: Updater) -> State:
     """Load the weights and the history, or neither."""
-    state, own = read_state(path), updater.history()
+    net, state, own = nets[0], read_state(path), updater.history()
     if len(state.history) != len(own):
         problem = f"it has {len(state.history)} history blobs, but this solver's type and net need {len(own)}"
         raise ShapeError(f"{path} was not restored: {problem}. To start anew from its weights, load those alone")
@@ -56,4 +58,5 @@ def restore(path: str | os.PathLike[str], net: Net, updater: Updater) -> State:
         beside = Path(path).with_name(Path(state.learned_net).name)  # the two files may have been moved together
         net.copy_from(beside if not os.path.exists(state.learned_net) and beside.exists() else state.learned_net)
     updater.restore(state.history, state.iter)
+    progress.restore(nets, state.progress)
     return state

@@ -121,11 +121,12 @@ class Solver:
 
     def snapshot(self) -> None:
         """Write `{snapshot_prefix}_iter_{iter}.caffemodel` and `.solverstate`."""
-        snapshots.write(self.param, self.net, self._fresh_updater(), self._iter, self._current_step)
+        nets = [self.net, *self.test_nets]
+        snapshots.write(self.param, nets, self._fresh_updater(), self._iter, self._current_step)
 
     def restore(self, state_file: Path) -> None:
         """Go on from a solver state and the weights that it names."""
-        state = snapshots.restore(state_file, self.net, self._fresh_updater())
+        state = snapshots.restore(state_file, [self.net, *self.test_nets], self._fresh_updater())
         self._iter, self._current_step = state.iter, state.current_step
         self._last_display = (state.iter, time.perf_counter())
 

@@ -1,21 +1,25 @@
 """The Data layer, which reads an LMDB or a LevelDB."""
 
-import itertools
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.feeding import databases, datums
-from demitasse.caffe.feeding.prefetching import PrefetchingLayer, source_options, warn_of_unused
+from demitasse.caffe.feeding.prefetching import (
+    Batches,
+    Place,
+    PrefetchingLayer,
+    first_sample,
+    source_options,
+    warn_of_unused,
+)
 from demitasse.caffe.feeding.transformation import MOVED_FIELDS, Transformation
 from demitasse.caffe.layer import Blobs
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import register_layer
-from demitasse.caffe.settings import next_seed
+from demitasse.core.spec import Shape
 
 
 @register_layer("Data", bottoms=0, tops=(1, 2))
@@ -29,21 +33,23 @@ class Data(PrefetchingLayer):
             log.warning(f"Layer {self.layer_param.name}: force_encoded_color has no effect; use force_color")
         if transform.force_color and transform.force_gray:
             raise DefinitionError("its transform_param has both force_color and force_gray, but can use only one")
-        channels = 3 if transform.force_color else 1 if transform.force_gray else None
-        random = np.random.default_rng(next_seed())
-        skipped = int(random.integers(options.rand_skip)) if options.rand_skip else 0
-        transformation = Transformation(self.layer_param, random)
-        batches, shapes = transformation.batches(_samples(options, skipped, channels), options.batch_size)
-        if channels not in (None, shapes[0][1]):
+        self._channels = 3 if transform.force_color else 1 if transform.force_gray else None
+        self._transformation = Transformation(self.layer_param)
+        self._start(top)
+        if self._channels not in (None, top[0].shape[1]):
             log.warning(f"Layer {self.layer_param.name}: force_color and force_gray change only encoded records")
-        self._start(batches, shapes, top)
+
+    def _open(self, place: Place) -> tuple[Batches, list[Shape]]:
+        options = self.layer_param.data_param
+        samples = _samples(options, first_sample(options, place), self._channels)
+        return self._transformation.batches(samples, options.batch_size, place)
 
 
 def _samples(options: Any, skipped: int, channels: int | None) -> Generator[datums.Sample, None, None]:
     backend = "lmdb" if options.backend == caffe_pb2.DataParameter.LMDB else "leveldb"
-    records = databases.read_records(options.source, backend, endless=True, setting=_backend_field)
+    records = databases.read_records(options.source, backend, start=skipped, endless=True, setting=_backend_field)
     with closing(records):
-        yield from datums.samples(itertools.islice(records, skipped, None), options.source, channels)
+        yield from datums.samples(records, options.source, channels)
 
 
 def _backend_field(backend: str) -> str:

@@ -22,15 +22,23 @@ _TRANSACTION_BYTES = 1 << 24
 
 
 def read_records(
-    path: PathLike, backend: str, *, endless: bool = False, setting: Callable[[str], str] = "-backend {}".format
+    path: PathLike,
+    backend: str,
+    *,
+    start: int = 0,
+    endless: bool = False,
+    setting: Callable[[str], str] = "-backend {}".format,
 ) -> Generator[Record, None, None]:
-    """Yield the records once, or round and round. `setting` says how the user would choose another backend."""
+    """Yield the records from number `start`, to the end or round and round.
+
+    `setting` says how the user would choose another backend.
+    """
     _check_folder(Path(path), _known(backend), setting)
     try:
         with _BACKENDS[backend].reading(Path(path)) as one_pass:
             log.info(f"Opened {backend} {path}")
             while True:
-                records = one_pass()
+                records, start = one_pass(start), 0
                 if (first := next(records, None)) is None:
                     raise WrongFileError(f"the database {path} is empty")
                 yield first

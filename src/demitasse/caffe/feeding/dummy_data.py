@@ -1,6 +1,6 @@
 """The DummyData layer, whose tops come from fillers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +8,25 @@ import numpy as np
 from demitasse import ops
 from demitasse.caffe import fillers
 from demitasse.caffe.errors import DefinitionError
-from demitasse.caffe.layer import Blobs, Layer
+from demitasse.caffe.layer import Blobs, Layer, Resumable
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import register_layer
 from demitasse.caffe.settings import next_seed
 from demitasse.compiler.compiled import Compiled
-from demitasse.core.spec import Shape
+from demitasse.core.spec import Array, Shape
 from demitasse.core.tensor import Tensor
+from demitasse.ops.random import Increment
 
 _LEGACY_AXES = "num", "channels", "height", "width"
 
 
 @register_layer("DummyData", bottoms=0, tops=(1, None))
-class DummyData(Layer):
+class DummyData(Layer, Resumable):
     """Fills random tops at each forward, and constant ones only once, so that a script may write to those."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.layer_param.dummy_data_param
         self._fillers = _for_each_top(options.data_filler or [caffe_pb2.FillerParameter()], "data_filler", len(top))
-        self._random = np.random.default_rng(next_seed())
         self._stream, self._draw = ops.RandomStream(next_seed()), Compiled(self._drawn)
         for blob, shape, filler in zip(top, _shapes(options, len(top)), self._fillers, strict=True):
             blob.reshape(*shape)
@@ -36,14 +36,22 @@ class DummyData(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         drawn = self._draw(tuple(blob.shape for blob in top))
-        for blob, filler, values in zip(top, self._fillers, drawn, strict=True):
+        for number, (blob, filler, values) in enumerate(zip(top, self._fillers, drawn, strict=True)):
             if values is not None:
                 blob._data.write(values)
             elif filler.type != "constant":
-                blob._assign(fillers.filled(blob.shape, filler, int(self._random.integers(2**63))))
+                seed = np.random.default_rng([number, *np.asarray(self._stream).view(np.uint64)]).integers(2**63)
+                blob._assign(fillers.filled(blob.shape, filler, int(seed)))
+
+    def _progress(self) -> dict[str, Array]:
+        return {"random": np.asarray(self._stream)}
+
+    def _resume(self, progress: Mapping[str, Array]) -> None:
+        self._stream.assign(progress["random"])
 
     def _drawn(self, shapes: tuple[Shape, ...]) -> list[Tensor | None]:
         """The tops that the engine can fill, which it does many times faster than NumPy."""
+        self._stream.assign(Increment()(self._stream.value))  # for NumPy's seeds, even if nothing is drawn here
         return [fillers.drawn(shape, filler, self._stream) for shape, filler in zip(shapes, self._fillers, strict=True)]
 
 

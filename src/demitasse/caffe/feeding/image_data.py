@@ -1,19 +1,26 @@
 """The ImageData layer, which reads the picture files of a list."""
 
+import itertools
 from collections.abc import Generator
 from typing import Any
-
-import numpy as np
 
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.feeding.datums import Sample
 from demitasse.caffe.feeding.picture_lists import Entry, read_list
-from demitasse.caffe.feeding.prefetching import PrefetchingLayer, source_options, warn_of_unused
+from demitasse.caffe.feeding.prefetching import (
+    FOR_ORDER,
+    Batches,
+    Place,
+    PrefetchingLayer,
+    first_sample,
+    source_options,
+    warn_of_unused,
+)
 from demitasse.caffe.feeding.transformation import MOVED_FIELDS, Transformation
 from demitasse.caffe.layer import Blobs
 from demitasse.caffe.registry import register_layer
-from demitasse.caffe.settings import next_seed
+from demitasse.core.spec import Shape
 from demitasse.data import bgr_pictures, resizing
 
 
@@ -28,19 +35,25 @@ class ImageData(PrefetchingLayer):
             raise DefinitionError(
                 f"got new_height: {options.new_height} and new_width: {options.new_width}, but needs both or neither"
             )
-        entries, prefix = read_list(options.source, options.root_folder)
-        log.info(f"A total of {len(entries)} images.")
-        random = np.random.default_rng(next_seed())
-        skipped = int(random.integers(options.rand_skip)) if options.rand_skip else 0
-        samples = _samples(options, entries, prefix, skipped % len(entries), random)
-        self._start(*Transformation(self.layer_param, random).batches(samples, options.batch_size), top)
+        self._entries, self._prefix = read_list(options.source, options.root_folder)
+        log.info(f"A total of {len(self._entries)} images.")
+        self._transformation = Transformation(self.layer_param)
+        self._start(top)
+
+    def _open(self, place: Place) -> tuple[Batches, list[Shape]]:
+        options = self.layer_param.image_data_param
+        samples = _samples(options, self._entries, self._prefix, place)
+        return self._transformation.batches(samples, options.batch_size, place)
 
 
-def _samples(
-    options: Any, entries: list[Entry], prefix: str, start: int, random: np.random.Generator
-) -> Generator[Sample, None, None]:
-    while True:
-        order = random.permutation(len(entries)).tolist() if options.shuffle else range(len(entries))
+def _samples(options: Any, entries: list[Entry], prefix: str, place: Place) -> Generator[Sample, None, None]:
+    first_pass, start = divmod(first_sample(options, place), len(entries))
+    for number in itertools.count(first_pass):
+        order = (
+            place.random(FOR_ORDER, number).permutation(len(entries)).tolist()
+            if options.shuffle
+            else range(len(entries))
+        )
         for index in order[start:]:
             name, label, line = entries[index]
             origin = f"the picture {prefix}{name} ({options.source}, line {line})"

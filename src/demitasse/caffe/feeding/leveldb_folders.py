@@ -1,5 +1,7 @@
 """Reading and writing a LevelDB, through plyvel."""
 
+import functools
+import itertools
 import os
 import shutil
 import tempfile
@@ -20,21 +22,27 @@ _READING = {"paranoid_checks": True, "max_open_files": 100, "write_buffer_size":
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[Callable[[], Iterator[Record]]]:
-    """Yield a function that starts a pass over the records. Failures are OSErrors."""
+def reading(folder: Path) -> Iterator[Callable[[int], Iterator[Record]]]:
+    """Yield a function that starts a pass over the records at a number, modulo their count. Failures are OSErrors."""
     plyvel = _plyvel()
     with _stand_in(folder) as stand_in:
         try:
             with closing(plyvel.DB(stand_in, **_READING)) as database:
-                yield lambda: database.iterator(verify_checksums=True, fill_cache=False)
+                yield functools.partial(_records, database)
         except plyvel.Error as error:
             raise OSError(_text(error).replace(stand_in, str(folder))) from error
+
+
+def _records(database: Any, start: int) -> Iterator[Record]:
+    if start:
+        start %= max(sum(1 for _ in database.iterator(include_value=False, fill_cache=False)), 1)
+    return itertools.islice(database.iterator(verify_checksums=True, fill_cache=False), start, None)
 
 
 @contextmanager
 def _stand_in(folder: Path) -> Iterator[str]:
     """LevelDB locks and rewrites the folder that it opens, so it gets another, with links to the immutable tables."""
-    stand_in = tempfile.mkdtemp(prefix="demitasse-leveldb-")
+    stand_in, process = tempfile.mkdtemp(prefix="demitasse-leveldb-"), os.getpid()
     try:
         numbered = sorted((int(path.stem), path) for path in folder.absolute().iterdir() if path.stem.isdecimal())
         for path in (folder / TELLING_FILE, *folder.glob("MANIFEST-*")):
@@ -50,7 +58,8 @@ def _stand_in(folder: Path) -> Iterator[str]:
                 os.symlink(path, Path(stand_in, path.name))
         yield stand_in
     finally:
-        shutil.rmtree(stand_in, ignore_errors=True)
+        if os.getpid() == process:  # a forked child leaves its parent's alone
+            shutil.rmtree(stand_in, ignore_errors=True)
 
 
 @contextmanager

@@ -43,8 +43,8 @@ _LAYOUTS = {1: _Layout(16, 0), 3: _Layout(24, 24)}  # by the file's version: LMD
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[Callable[[], Iterator[Record]]]:
-    """Yield a function that starts a pass over the records."""
+def reading(folder: Path) -> Iterator[Callable[[int], Iterator[Record]]]:
+    """Yield a function that starts a pass over the records at a number, modulo their count."""
     with open(folder / TELLING_FILE, "rb", buffering=0) as file:
         yield _Tree(file.fileno(), folder).records
 
@@ -63,9 +63,10 @@ class _Tree:
             raise WrongFileError(f"{folder / TELLING_FILE} is damaged, or is no LMDB of a 64-bit machine")
         self._transaction, self._root, self._depth, self._count = self._newest()
 
-    def records(self) -> Iterator[Record]:
+    def records(self, start: int) -> Iterator[Record]:
         held: list[Record] = []
-        size = count = 0
+        size, count = 0, start % max(self._count, 1)
+        self._to_skip = count  # their values are not read
         try:
             for record in self._walk(self._root, self._depth) if self._depth else ():
                 held.append(record)
@@ -92,6 +93,9 @@ class _Tree:
             size, flags, key_size = _NODE.unpack_from(page, origin + offset)
             if depth > 1:
                 yield from self._walk(flags << 32 | size, depth - 1)
+                continue
+            if self._to_skip:
+                self._to_skip -= 1
                 continue
             key_start = origin + offset + _NODE.size
             start = key_start + key_size + (key_size % 2 if origin else 0)  # LMDB 1.0 pads keys

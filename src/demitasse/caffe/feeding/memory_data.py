@@ -1,16 +1,18 @@
 """The MemoryData layer, which reads a script's arrays."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError, UsageError
-from demitasse.caffe.layer import Blobs, Layer
+from demitasse.caffe.layer import Blobs, Layer, Resumable
 from demitasse.caffe.registry import register_layer
 from demitasse.core.spec import Array, Shape
 
 
 @register_layer("MemoryData", bottoms=0, tops=2)
-class MemoryData(Layer):
+class MemoryData(Layer, Resumable):
     """Gives the rows of the arrays from `Net.set_input_arrays`, as they are at the time of each forward."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -45,6 +47,13 @@ class MemoryData(Layer):
         for blob, array in zip(top, self._arrays, strict=True):
             blob._assign(np.array(array[self._position : end]))
         self._position = end % len(self._arrays[0])
+
+    def _progress(self) -> dict[str, Array]:
+        return {"position": np.array([self._position], np.uint64)}
+
+    def _resume(self, progress: Mapping[str, Array]) -> None:
+        if self._arrays:
+            self._position = int(progress["position"][0]) // self._batch_size * self._batch_size % len(self._arrays[0])
 
 
 def _check(array: object, name: str, row_shape: Shape) -> None:

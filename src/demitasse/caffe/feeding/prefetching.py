@@ -1,11 +1,15 @@
 """What the layers that read files have in common."""
 
-from collections.abc import Generator, Sequence
-from typing import Any
+import os
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError
-from demitasse.caffe.layer import Blobs, Layer
+from demitasse.caffe.layer import Blobs, Layer, Resumable
+from demitasse.caffe.settings import next_seed
 from demitasse.core.spec import Array, Shape
 from demitasse.data.background import ReadAhead
 
@@ -13,19 +17,60 @@ from demitasse.data.background import ReadAhead
 Batches = Generator[Sequence[Array] | None, None, None]
 
 
-class PrefetchingLayer(Layer):
+class Place(NamedTuple):
+    """Where a layer is in its endless data. Whatever is random there follows from these two numbers alone."""
+
+    seed: int
+    samples: int  # given so far
+
+    def random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose])
+
+
+# The first number of a purpose.
+FOR_SKIPPING, FOR_ORDER, FOR_BATCH = range(3)
+
+
+class PrefetchingLayer(Layer, Resumable):
     """A layer whose batches are made in a thread, which ends when the layer is dropped."""
 
-    def _start(self, batches: Batches, shapes: Sequence[Shape], top: Blobs) -> None:
-        """`batches` must not refer to the layer, which its thread would then keep alive."""
-        self._batches = ReadAhead(batches, depth=max(self.layer_param.data_param.prefetch, 1))
+    def _open(self, place: Place) -> tuple[Batches, Sequence[Shape]]:
+        """Return the batches from a place on, and the shapes of the first.
+
+        They must not refer to the layer, which their thread would then keep alive.
+        """
+        raise NotImplementedError
+
+    def _start(self, top: Blobs) -> None:
+        shapes = self._go_to(Place(next_seed(), 0))
         for blob, shape in zip(top, shapes, strict=False):
             blob.reshape(*shape)
         log.info(f"output data size: {','.join(map(str, shapes[0]))}")
 
+    def _go_to(self, place: Place) -> Sequence[Shape]:
+        batches, shapes = self._open(place)
+        self._batches = ReadAhead(batches, depth=max(self.layer_param.data_param.prefetch, 1))
+        self._place, self._process = place, os.getpid()
+        return shapes
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, values in zip(top, self._batches.take(), strict=False):  # the labels may have no top
+        if self._process != os.getpid():  # a forked child has no reading thread, and must not share open files
+            self._go_to(self._place)
+        batch = self._batches.take()
+        self._place = Place(self._place.seed, self._place.samples + len(batch[0]))
+        for blob, values in zip(top, batch, strict=False):  # the labels may have no top
             blob._assign(values)
+
+    def _progress(self) -> dict[str, Array]:
+        return {"place": np.array(self._place, np.uint64)}
+
+    def _resume(self, progress: Mapping[str, Array]) -> None:
+        self._go_to(Place(*progress["place"].tolist()))
+
+
+def first_sample(options: Any, place: Place) -> int:
+    """The number of the place's sample, counted through all passes, after the layer's `rand_skip`."""
+    return place.samples + (int(place.random(FOR_SKIPPING).integers(options.rand_skip)) if options.rand_skip else 0)
 
 
 def source_options(layer_param: Any, block: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.feeding.datums import Sample
-from demitasse.caffe.feeding.prefetching import Batches
+from demitasse.caffe.feeding.prefetching import FOR_BATCH, Batches, Place
 from demitasse.caffe.files.blobs import read_blob
 from demitasse.caffe.files.opening import WrongFileError
 from demitasse.caffe.proto import caffe_pb2
@@ -37,38 +37,39 @@ def read_mean(options: Any) -> Array | None:
 
 
 class Transformation:
-    """Makes the batches of one layer, with random numbers of its own."""
+    """Makes the batches of one layer, from any place on."""
 
-    def __init__(self, layer_param: Any, random: np.random.Generator) -> None:
-        self._options, self._random = layer_param.transform_param, random
+    def __init__(self, layer_param: Any) -> None:
+        self._options = layer_param.transform_param
         self._training = layer_param.phase == caffe_pb2.TRAIN
         self._mean = read_mean(self._options)
 
-    def batches(self, samples: Generator[Sample, None, None], size: int) -> tuple[Batches, list[Shape]]:
+    def batches(self, samples: Generator[Sample, None, None], size: int, place: Place) -> tuple[Batches, list[Shape]]:
         """Return batches of endless samples, and the shapes of the first, for which one sample is read now."""
         first = next(samples)
         try:
-            return self._batches(first, samples, size), [(size, *self._cropped_shape(first)), (size,)]
+            return self._batches(first, samples, size, place), [(size, *self._cropped_shape(first)), (size,)]
         except BaseException:
             samples.close()
             raise
 
-    def _batches(self, first: Sample, rest: Generator[Sample, None, None], size: int) -> Batches:
+    def _batches(self, first: Sample, rest: Generator[Sample, None, None], size: int, place: Place) -> Batches:
         with closing(rest):
             batch = []
-            for sample in itertools.chain([first], rest):
+            for number, sample in enumerate(itertools.chain([first], rest), place.samples):
                 batch.append(sample)
                 if len(batch) < size:
                     yield None
                 else:
-                    yield self._transformed(batch), np.array([sample.label for sample in batch], np.float32)
+                    labels = np.array([sample.label for sample in batch], np.float32)
+                    yield self._transformed(batch, place.random(FOR_BATCH, number)), labels
                     batch = []
 
-    def _transformed(self, batch: Sequence[Sample]) -> Array:
+    def _transformed(self, batch: Sequence[Sample], random: np.random.Generator) -> Array:
         pictures, options = [sample.picture for sample in batch], self._options
         self._check(batch)
-        crops = cropped_batches.crops(pictures, options.crop_size, self._random if self._training else None)
-        mirrored = self._random.integers(2, size=len(batch)).tolist() if options.mirror else None
+        crops = cropped_batches.crops(pictures, options.crop_size, random if self._training else None)
+        mirrored = random.integers(2, size=len(batch)).tolist() if options.mirror else None
         return cropped_batches.batch_of(pictures, crops, mirrored, self._mean, options.scale)
 
     def _cropped_shape(self, sample: Sample) -> Shape:

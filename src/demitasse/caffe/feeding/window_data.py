@@ -1,6 +1,7 @@
 """The WindowData layer, which samples warped windows of pictures to train a detector."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,21 @@ import numpy as np
 from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError, suggestion
 from demitasse.caffe.feeding.picture_lists import prefix_for
-from demitasse.caffe.feeding.prefetching import Batches, PrefetchingLayer, source_options, warn_of_unused
+from demitasse.caffe.feeding.prefetching import (
+    FOR_BATCH,
+    Batches,
+    Place,
+    PrefetchingLayer,
+    source_options,
+    warn_of_unused,
+)
 from demitasse.caffe.feeding.transformation import read_mean
 from demitasse.caffe.feeding.window_file import read_windows
 from demitasse.caffe.files.opening import WrongFileError
 from demitasse.caffe.layer import Blobs
 from demitasse.caffe.registry import register_layer
-from demitasse.caffe.settings import next_seed
 from demitasse.core.errors import RangeError
-from demitasse.core.spec import Array
+from demitasse.core.spec import Array, Shape
 from demitasse.data import bgr_pictures, warping
 
 _CROP_MODES = "warp", "square"
@@ -42,8 +49,12 @@ class WindowData(PrefetchingLayer):
             raise DefinitionError(f"got the crop_mode {options.crop_mode!r}, but needs warp or square{hint}")
         if not 0 <= options.fg_fraction <= 1:
             raise DefinitionError(f"got fg_fraction: {options.fg_fraction:g}, but needs 0 to 1")
-        batches = _Windows(options, transform).batches(np.random.default_rng(next_seed()))
-        self._start(batches, [(options.batch_size, 3, size, size), (options.batch_size,)], top)
+        self._windows = _Windows(options, transform)
+        self._start(top)
+
+    def _open(self, place: Place) -> tuple[Batches, list[Shape]]:
+        count, size = self.layer_param.window_data_param.batch_size, self.layer_param.transform_param.crop_size
+        return self._windows.batches(place), [(count, 3, size, size), (count,)]
 
 
 class _Windows:
@@ -79,9 +90,10 @@ class _Windows:
                 raise WrongFileError(f"{options.source} has no {kind}, but each batch needs {needed}")
         return [(pool, needed) for pool, needed in pools.values() if needed]
 
-    def batches(self, random: np.random.Generator) -> Batches:
+    def batches(self, place: Place) -> Batches:
         size = self._transform.crop_size
-        while True:
+        for first in itertools.count(place.samples, self._options.batch_size):
+            random = place.random(FOR_BATCH, first)
             windows = np.concatenate([pool[random.integers(len(pool), size=count)] for pool, count in self._pools])
             batch = np.zeros((len(windows), 3, size, size), np.float32)
             for window, canvas in zip(windows, batch, strict=True):

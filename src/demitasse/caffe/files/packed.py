@@ -50,6 +50,7 @@ SolverState
      2 learned_net bytes
      3 history BlobProto[]
      4 current_step int32
+ 51966 progress bytes
 """
 _MESSAGES = schema.compiled(schema.describe(_NOTATION)).message_types_by_name
 
