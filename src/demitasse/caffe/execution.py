@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from demitasse.caffe import debugging
+import numpy as np
+
+from demitasse.caffe import cautions, debugging
 from demitasse.caffe.assembly import Assembly
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.layer import FunctionLayer
@@ -21,6 +23,8 @@ class Execution:
         self.everything = range(len(assembly.nodes))
         self.hooks: dict[str, list[Callable[[int], object]]] = {name: [] for name in HOOKS}
         self.debug_info = False
+        self.checks_statistics = True  # until the first pass; not in a net whose results are known to mean nothing yet
+        self._has_gone_back = False
         self._stages: dict[range, list[Stage]] = {}
         self._last_runs: list[Run | None] = [None] * len(assembly.nodes)  # which took each layer forward
         self._last_noted: Run | None = None
@@ -45,6 +49,7 @@ class Execution:
 
     def forward(self, layers: range) -> float:
         """Return the layers' weighted loss."""
+        self._check_statistics()
         if not self._is_watched("before_forward", "after_forward"):
             for stage in self.stages(layers):
                 self._forward(stage)
@@ -59,6 +64,9 @@ class Execution:
         return self.loss(layers)
 
     def backward(self, layers: range) -> None:
+        if not self._has_gone_back:
+            self._has_gone_back = True
+            cautions.of_idle_backward(self._nodes)
         if not self._is_watched("before_backward", "after_backward"):
             for stage in reversed(self.stages(layers)):
                 self._backward(stage)
@@ -87,6 +95,7 @@ class Execution:
 
     def train(self, update: Update | None) -> None:
         """Go forward, and back through the last stretch. If `can_update`, that is all of a backward pass."""
+        self._check_statistics()
         *others, last = self.stages(self.everything)
         assert isinstance(last, Run)
         for stage in others:
@@ -119,6 +128,16 @@ class Execution:
                 is_open = not alone
             self._stages[layers] = [g if isinstance(g, int) else Run(self._assembly, layers, g) for g in groups]
         return self._stages[layers]
+
+    def _check_statistics(self) -> None:
+        if self.checks_statistics:
+            self.checks_statistics = False
+            cautions.of_empty_statistics(self._nodes)
+
+    def first_non_finite(self) -> str | None:
+        """The label of the first layer with a top that is not finite."""
+        bad = (n for n in self._nodes if not all(np.isfinite(top._value()).all() for top in self._assembly.tops(n)))
+        return next((node.label for node in bad), None)
 
     def _is_watched(self, *hooks: str) -> bool:
         return self.debug_info or any(map(self.hooks.get, hooks))

@@ -11,13 +11,14 @@ from demitasse.caffe.blob import Activation, BlobVec, Weight
 from demitasse.caffe.files.blobs import from_message
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.settings import next_seed
-from demitasse.core.context import changed, context
+from demitasse.core.context import changed, context, record
 from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.infer import infer
 from demitasse.core.operand import Operand
 from demitasse.core.spec import UNKNOWN, Array, Shape, as_shape, float32
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import Variable
+from demitasse.ops.checks import Caution, WarnWhere
 
 Blobs = Sequence[Activation]
 
@@ -71,6 +72,8 @@ class FunctionLayer(Layer, Resumable):
         self._random: ops.RandomStream | None = None
         self._statistics: set[int] = set()  # the indices of the blobs that the layer assigns
         self._frozen: set[int] = set()  # and of those that get no gradient
+        self._unfilled: set[int] = set()  # and of the weights that the net gives no filler
+        self._cautions: dict[str, Caution] = {}
         self._states: dict[tuple[int, Shape], Variable] = {}
         self._blobs_taken = self._states_taken = 0  # in the present call
         self._sizes_follow_data = False
@@ -89,6 +92,8 @@ class FunctionLayer(Layer, Resumable):
         `filler` is a number, a filler's type such as "xavier", or a FillerParameter.
         """
         frozen = self._blobs_taken in self._frozen
+        if self._blobs_taken == len(self.blobs) == 0 and len(shape) > 1 and filler == caffe_pb2.FillerParameter():
+            self._unfilled.add(0)
         blob = self._next_blob(shape, filler)
         value = blob._data.variable.value
         value = value if value.shape == blob.shape else value.reshape(blob.shape)
@@ -142,6 +147,11 @@ class FunctionLayer(Layer, Resumable):
             with changed(trace=None):  # an old file's blob, which had four axes whatever it held
                 self.blobs[index] = blob = Weight(blob.data.reshape(shape))
         return blob
+
+    def _warn_where(self, suspect: Tensor, values: Tensor, text: str) -> None:
+        """Warn, once, at the first of the values that is suspect. The text may hold `{value}`."""
+        with record(False):
+            WarnWhere(self._cautions.setdefault(text, Caution(text))).apply(ops.cast(suspect, float32), values)
 
     def _unsaved(self) -> dict[str, Variable]:
         states = {f"state {number} {list(shape)}": state for (number, shape), state in self._states.items()}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from demitasse.caffe import debugging, log, rates, settings, snapshots, solver_nets
+from demitasse.caffe import cautions, debugging, log, rates, settings, snapshots, solver_nets
 from demitasse.caffe.errors import SettingError, UsageError, suggestion
 from demitasse.caffe.files.definitions import read_solver
 from demitasse.caffe.files.extensions import extended
@@ -50,7 +50,9 @@ class Solver:
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque()
         self._last_display = (0, time.perf_counter())
-        self._stopped = False
+        self._stopped = self._has_started = False
+        for net in self.test_nets:  # the first test comes before any statistics
+            net._execution.checks_statistics = False
         log.info("Solver scaffolding done.")
 
     @property
@@ -152,6 +154,9 @@ class Solver:
     def _iterate(self) -> None:
         for on_start, _ in self._callbacks:
             on_start()
+        if not self._has_started:
+            self._has_started = True
+            cautions.of_zero_weights(self.net._assembly.parameters.learnables)
         param, execution = self.param, self.net._execution
         if param.debug_info:
             execution.debug_info = self._is_due(param.display)
@@ -161,7 +166,8 @@ class Solver:
             with transaction():  # statistics too stay as they were, if the loss is not finite
                 loss = sum(execution.forward_backward() for _ in range(param.iter_size)) / param.iter_size
                 if not math.isfinite(loss):
-                    raise NonFiniteError(f"the loss is {loss}, but needs to be finite")
+                    origin = f". It first appears in layer {bad}" if (bad := execution.first_non_finite()) else ""
+                    raise NonFiniteError(f"the loss is {loss}, but needs to be finite{origin}")
             self._note_loss(loss)
             for _, on_gradients_ready in self._callbacks:
                 on_gradients_ready()

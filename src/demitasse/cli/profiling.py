@@ -67,7 +67,9 @@ def _caffe_step(file: Path, train: bool) -> Callable[[], object]:
     with log.of_a_command():
         log.init_log(1)  # only warnings
         if not train:
-            return Net(file, TEST).forward
+            net = Net(file, TEST)
+            net._execution.checks_statistics = False
+            return net.forward
         settings = solver.read_settings(file)
         settings.snapshot = settings.display = 0  # a profile must not overwrite a real run's snapshots
         settings.test_initialization, settings.test_interval = False, 2**31 - 1

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from demitasse.compiler.plan import Plan
 from demitasse.compiler.replay import RecordedReplay, Replay
 from demitasse.core import layout, tree
 from demitasse.core.context import changed, context
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError, DemitasseWarning, NonFiniteError
 from demitasse.core.graph import Value
 from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
@@ -121,7 +121,21 @@ class Compiled:
                 self._latest = replay
                 return replay(arguments)
         self._remember(entry)
-        return entry.replay(arguments) if entry.replay else self._eagerly(leaves, structure)
+        if entry.replay is None:
+            return self._eagerly(leaves, structure)
+        try:
+            return entry.replay(arguments)
+        except NonFiniteError as error:
+            self._explain(error, leaves, structure)
+
+    def _explain(self, error: NonFiniteError, leaves: list[Any], structure: Any) -> NoReturn:
+        """A plan keeps too little to say where a bad value began. It changed nothing, so an eager call can look."""
+        try:
+            with transaction():
+                self._call(list(map(tensor, leaves)), structure)
+                raise error  # rounding hid it, and the assignments are undone
+        except NonFiniteError as fuller:
+            raise fuller from None
 
     def _is_restless(self, digest: int) -> bool:
         """Note a call that has no plan, and say whether it is one more of many that never repeat."""
@@ -173,7 +187,8 @@ def compile(function: Callable[..., Any]) -> Compiled:
 
     The first call with new shapes, types or other arguments runs the Python once on shapes alone, and makes a plan.
     Later calls replay that plan. The Variables that it reads and assigns are found by themselves, and if a call
-    raises, none is changed. Other Python effects, such as printing, happen only while tracing. A call with a
+    raises, none is changed. Other Python effects, such as printing, happen only while tracing, and once more if a
+    value proves not to be finite, to find its origin. A call with a
     `Ragged` among its arguments runs eagerly.
     """
     return Compiled(function)

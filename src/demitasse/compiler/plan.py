@@ -24,6 +24,7 @@ from demitasse.core.op import run_reference
 from demitasse.core.spec import Array, Spec
 from demitasse.core.threads import get_threads
 from demitasse.core.variable import Variable, watch_versions
+from demitasse.ops.checks import WarnWhere
 
 _SMALL = 16384  # bytes of an output, up to which aligning it costs more than it saves
 
@@ -41,6 +42,8 @@ class _Executable:
             self.parts.append((backend.link(launches, len(lowered.slots)) if native else None, launches))
         self.segments = [segment for segment, _ in self.parts if segment]
         self.allocators = [(y.buffer.slot, _allocator(y)) for y in lowered.outputs]
+        self._backend = backend
+        self._rests: dict[Launch, tuple[Segment, list[Launch]]] = {}
         self.sizes: dict[int, int] = {}  # of the arena and the work space, by the number of threads
 
     def __call__(self, inputs: list[Array], together: bool = False) -> list[Array]:
@@ -62,14 +65,23 @@ class _Executable:
                 if segment is None:
                     for launch in launches:
                         _run_in_python(launch, memories)
-                elif (failed := run_segment(segment, launches, memories, arena[lowered.arena_bytes :], threads)) >= 0:
+                    continue
+                while (failed := run_segment(segment, launches, memories, arena[lowered.arena_bytes :], threads)) >= 0:
                     _explain(launches[failed], memories)
+                    segment, launches = self._after(launches, failed)
         finally:
             return_arena(arena)
             for variable, slot, strides, assigned in self.variables:
                 if assigned:
                     variable._written(memories[slot], strides)
         return outputs
+
+    def _after(self, launches: list[Launch], check: int) -> tuple[Segment, list[Launch]]:
+        """The rest of a segment, to go on with after a check that only warns."""
+        if launches[check] not in self._rests:
+            rest = launches[check + 1 :]
+            self._rests[launches[check]] = self._backend.link(rest, len(self.lowered.slots)), rest
+        return self._rests[launches[check]]
 
 
 def _allocator(y: Placed) -> Callable[[], Array]:
@@ -99,9 +111,10 @@ def _run_in_python(launch: Launch, memories: list[Array]) -> None:
 
 
 def _explain(check: Launch, memories: list[Array]) -> None:
-    """Have the reference of a failed check raise its error."""
-    _reference(check, [check.arguments["values"]], [], memories)
-    raise AssertionError(f"the kernel {check.kernel} failed a check that its reference passes")
+    """Have the reference of a failed check raise its error, or give its warning."""
+    _reference(check, [check.arguments["values"], *check.arguments.get("more", ())], [], memories)
+    if not isinstance(check.nodes[0].op, WarnWhere):
+        raise AssertionError(f"the kernel {check.kernel} failed a check that its reference passes")
 
 
 class Plan:

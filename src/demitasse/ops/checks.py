@@ -1,12 +1,15 @@
 """Checks on values. They raise at once when run eagerly; in a plan, before any Variable is assigned."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.errors import ArgumentError, NonFiniteError, RangeError
+from demitasse.core.context import context
+from demitasse.core.errors import ArgumentError, DemitasseWarning, NonFiniteError, RangeError
 from demitasse.core.op import Op
+from demitasse.core.origins import origin_of_non_finite
 from demitasse.core.spec import Array, Spec, is_whole
-from demitasse.core.tensor import TensorLike
+from demitasse.core.tensor import Tensor, TensorLike
 from demitasse.ops.rules import require_integers
 
 
@@ -61,6 +64,35 @@ class CheckFinite(Check):
         return []
 
 
+@dataclass(eq=False)
+class Caution:
+    """A warning that is given once. Its text may hold `{value}`."""
+
+    text: str
+    was_given: bool = False
+
+    def give(self, value: float) -> None:
+        if not self.was_given:
+            place = f"layer {context.layer}: " if context.layer else ""
+            warnings.warn(place + self.text.format(value=value), DemitasseWarning, stacklevel=2)
+            self.was_given = True
+
+
+@dataclass(frozen=True)
+class WarnWhere(Check):
+    """Takes 0 or 1 for each value, and the values."""
+
+    caution: Caution
+
+    def shape(self, suspect: Spec, values: Spec) -> list[Spec]:
+        return []
+
+    def reference(self, xp: Any, suspect: Array, values: Array) -> list[Array]:
+        if suspect.any():
+            self.caution.give(float(values[suspect != 0][0]))
+        return []
+
+
 def check_range(x: TensorLike, limit: int, what: str = "index", ignore: int | None = None) -> None:
     """Raise RangeError unless every element is from 0 to `limit - 1`, or is `ignore`."""
     CheckRange(limit, what, ignore).apply(x)
@@ -68,4 +100,8 @@ def check_range(x: TensorLike, limit: int, what: str = "index", ignore: int | No
 
 def check_finite(x: TensorLike, what: str = "the tensor") -> None:
     """Raise NonFiniteError if an element is infinite or not a number."""
-    CheckFinite(what).apply(x)
+    try:
+        CheckFinite(what).apply(x)
+    except NonFiniteError as error:
+        origin = origin_of_non_finite(x) if isinstance(x, Tensor) else None
+        raise NonFiniteError(f"{error}. {origin}" if origin else str(error)) from None

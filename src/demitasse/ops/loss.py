@@ -15,7 +15,7 @@ from demitasse.ops.reduce import finite_top
 from demitasse.ops.rules import float_type, require_integers, resolve_axis
 from demitasse.ops.shape import expand_dims, moveaxis, ones
 
-_CLAMPED_LOSS = 126 * math.log(2)
+CLAMPED_LOSS = 126 * math.log(2)
 
 
 def _shifted(xp: Any, x: Array) -> Array:
@@ -52,7 +52,7 @@ class SoftmaxLoss(Op):
         shifted = _shifted(xp, logits)
         losses = xp.log(xp.exp(shifted).sum(1, keepdims=True)) - shifted
         losses = xp.where(_is_class(xp, logits, labels), losses, 0).sum(1)
-        return xp.minimum(losses, _CLAMPED_LOSS) if self.clamp else losses
+        return xp.minimum(losses, CLAMPED_LOSS) if self.clamp else losses
 
     def gradient(self, g: Tensor, y: Tensor, logits: Tensor, labels: Tensor) -> Gradients:
         return [lambda: SoftmaxLossGradient()(logits, labels, g)]

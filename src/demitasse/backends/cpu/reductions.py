@@ -9,7 +9,7 @@ from demitasse.backends.steps import Step
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
 from demitasse.core.spec import float32, int64
-from demitasse.ops.checks import CheckFinite, CheckRange
+from demitasse.ops.checks import CheckFinite, CheckRange, WarnWhere
 from demitasse.ops.index import ScatterAdd
 from demitasse.ops.loss import Softmax, SoftmaxLoss, SoftmaxLossGradient
 from demitasse.ops.reduce import Reduce
@@ -68,6 +68,14 @@ def _softmax(builder: Builder, node: Node, step: Step) -> None:
 @kernel(CheckFinite)
 def _check_finite(builder: Builder, node: Node, step: Step) -> None:
     builder.launch("check_finite", count=node.inputs[0].spec.size, values=_any_dense(builder, node.inputs[0]))
+
+
+@kernel(WarnWhere)
+def _warn_where(builder: Builder, node: Node, step: Step) -> None:
+    suspect, values = _any_dense(builder, node.inputs[0]), builder.place(node.inputs[1])
+    builder.launch(
+        "check_range", count=node.inputs[0].spec.size, limit=1, ignored=[], real=True, values=suspect, more=[values]
+    )
 
 
 def _has_modest_range(node: Node) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from demitasse import ops
 from demitasse.caffe.catalog.checks import axis_of
+from demitasse.caffe.layer import FunctionLayer
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import float32, int64
 from demitasse.core.tensor import Tensor, tensor
@@ -34,7 +35,7 @@ class Labelled(NamedTuple):
         return ops.where(self.is_own, self.scores, 0).sum(1, keepdims=True)
 
 
-def labelled(scores: Tensor, labels: Tensor, axis: int, ignored: int | None = None) -> Labelled:
+def labelled(layer: FunctionLayer, scores: Tensor, labels: Tensor, axis: int, ignored: int | None = None) -> Labelled:
     """Pair scores, whose classes lie along `axis`, with labels of any shape. A label's fraction is dropped."""
     axis = axis_of(scores, axis)
     outer, classes, inner = math.prod(scores.shape[:axis]), scores.shape[axis], math.prod(scores.shape[axis + 1 :])
@@ -43,11 +44,17 @@ def labelled(scores: Tensor, labels: Tensor, axis: int, ignored: int | None = No
         raise ShapeError(f"{problem} for scores of shape {scores.shape} with their classes on axis {axis}")
     labels = ops.stop_gradient(labels).reshape(outer, 1, inner)
     CheckRange(classes, "label", ignored, truncates=True).apply(labels)
+    warn_of_fractions(layer, labels)
     whole = ops.floor(ops.relu(labels))  # in floats, for which the kernels are
     if ignored is None:
         return Labelled(scores.reshape(outer, classes, inner), whole, None)
     valid = ~is_label(labels, ignored)
     return Labelled(scores.reshape(outer, classes, inner), ops.where(valid, whole, -1), valid)
+
+
+def warn_of_fractions(layer: FunctionLayer, labels: Tensor) -> None:
+    text = "got the label {value:g}, and drops its fraction. If this is a mask, resize it by the nearest neighbour"
+    layer._warn_where(labels > ops.floor(labels), labels, text)
 
 
 def as_indices(x: Tensor, limit: int) -> Tensor:

@@ -56,7 +56,7 @@ def contrastive_loss(layer: FunctionLayer, a: Tensor, b: Tensor, similar: Tensor
 @register_layer("HingeLoss", tops=1, loss=True, labels=[1])
 def hinge_loss(layer: FunctionLayer, scores: Tensor, labels: Tensor) -> Tensor:
     """One against all: by how much the label's score is below 1 and each other's above -1, or the squares of that."""
-    items, places = _batch_size(scores, labels), _one_label_each(scores, labels)
+    items, places = _batch_size(scores, labels), _one_label_each(layer, scores, labels)
     violations = ops.relu(1 + ops.where(places.is_own, -places.scores, places.scores))
     squares = layer.layer_param.hinge_loss_param.norm == caffe_pb2.HingeLossParameter.L2
     return (violations * violations if squares else violations).sum() / items
@@ -65,7 +65,7 @@ def hinge_loss(layer: FunctionLayer, scores: Tensor, labels: Tensor) -> Tensor:
 @register_layer("MultinomialLogisticLoss", tops=1, loss=True, labels=[1])
 def multinomial_logistic_loss(layer: FunctionLayer, probabilities: Tensor, labels: Tensor) -> Tensor:
     """-log of the label's probability, averaged over the batch."""
-    items, own = _batch_size(probabilities, labels), _one_label_each(probabilities, labels).of_label()
+    items, own = _batch_size(probabilities, labels), _one_label_each(layer, probabilities, labels).of_label()
     return -ops.log(_at_least(own, _LEAST_PROBABILITY)).sum() / items
 
 
@@ -88,7 +88,7 @@ def infogain_loss(layer: FunctionLayer, logits: Tensor, labels: Tensor, matrix: 
     """-sum(H[label] * log(softmax(logits))), for a matrix H from a bottom or a file. A second top is the softmax."""
     options, axis = layer.layer_param.loss_param, layer.layer_param.infogain_loss_param.axis
     _batch_size(logits, labels)
-    scores, labels, valid = labelled(logits, labels, axis, ignored_label(options))
+    scores, labels, valid = labelled(layer, logits, labels, axis, ignored_label(options))
     outer, classes, inner = scores.shape
     gains = ops.stop_gradient(_infogain_matrix(layer) if matrix is None else matrix)
     if gains.size != classes * classes:
@@ -122,9 +122,9 @@ def _shaped_like(targets: Tensor, x: Tensor) -> Tensor:
     return targets.reshape(x.shape)
 
 
-def _one_label_each(scores: Tensor, labels: Tensor) -> Labelled:
+def _one_label_each(layer: FunctionLayer, scores: Tensor, labels: Tensor) -> Labelled:
     """All of an item's scores are classes, whatever their shape."""
-    return labelled(scores.flatten(1), labels, 1)
+    return labelled(layer, scores.flatten(1), labels, 1)
 
 
 def _at_least(x: Tensor, least: float) -> Tensor:

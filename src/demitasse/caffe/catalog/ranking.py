@@ -16,7 +16,7 @@ from demitasse.core.tensor import Tensor
 def accuracy(layer: FunctionLayer, scores: Tensor, labels: Tensor) -> list[Tensor]:
     """The share of labels that are among the top_k scores; and as a second top, that share for each class."""
     options = layer.layer_param.accuracy_param
-    places = labelled(ops.stop_gradient(scores), labels, options.axis, ignored_label(options))
+    places = labelled(layer, ops.stop_gradient(scores), labels, options.axis, ignored_label(options))
     scores, own, is_own = places.scores, places.of_label(), ops.cast(places.is_own, float32)
     # Counting the classes that lose, not those that win, makes a score that is not a number a miss.
     loses = ops.where(places.classes > places.labels, scores < own, scores <= own)

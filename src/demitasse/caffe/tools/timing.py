@@ -20,6 +20,7 @@ def benchmark(flags: Namespace) -> None:
         raise UsageError(f"-phase is {flags.phase!r}, but needs to be TRAIN or TEST")
     devices.choose(flags.gpu)
     net = Net(flags.model, _PHASES[flags.phase], level=flags.level, stages=listed(flags.stage))
+    net._execution.checks_statistics = False
     _time_layers(net, flags.iterations)
     for _ in range(2):  # untimed, while its plan is made
         net.forward_backward()
