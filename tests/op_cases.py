@@ -15,6 +15,7 @@ from demitasse import Ragged, ops
 from demitasse.ops import elementwise
 from demitasse.ops.aggregates import extreme, product
 from demitasse.ops.boxes import box_overlaps, decode_boxes
+from demitasse.ops.checks import Caution, WarnWhere
 from demitasse.ops.covering_pool import adaptive_avg_pool, adaptive_max_pool
 from demitasse.ops.division import truncate_divide
 from demitasse.ops.embedding import FirstPlaces
@@ -300,6 +301,7 @@ case("notice_gradient", np.sin, X, call=lambda x: notice_gradient(ops.sin(x), la
 case("area_under_roc", pairs_in_order, whole(20, below=5), whole(20, below=2),
      call=lambda s, labels: area_under_roc(*score_histograms(s / 4, labels, 4)).astype("float32"))  # fmt: skip
 case("check_finite", lambda x: x, X, call=lambda x: ops.check_finite(x) or x)
+case("warn_where", lambda x: x, X, call=lambda x: WarnWhere(Caution("")).apply(x * 0, x) or x)
 case("check_range", lambda x: x, whole(N, below=3), call=lambda x: ops.check_range(x, 3) or x)
 case("python_call", lambda x: [np.sinh(x)], X, orders=1,
      call=lambda x: ops.python_call(np.sinh, [x], [x.spec], lambda g, x: g * np.cosh(x)))  # fmt: skip

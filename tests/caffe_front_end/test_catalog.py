@@ -128,7 +128,8 @@ def test_infogain_clamps_the_loss_but_not_the_gradient_and_reads_its_file_once(t
 
 def test_accuracy_drops_the_fractions_of_labels_and_never_credits_not_a_number():
     scores = [[1, 0], [0, 1], [np.nan, np.nan], [1, 0]]
-    tops, _ = run("Accuracy", "accuracy_param { ignore_label: -1 }", scores, [-0.5, 1.9, 1, -1.5], tops=2)
+    with pytest.warns(UserWarning, match="got the label -0.5"):
+        tops, _ = run("Accuracy", "accuracy_param { ignore_label: -1 }", scores, [-0.5, 1.9, 1, -1.5], tops=2)
     assert (tops[0], tops[1].tolist()) == (pytest.approx(2 / 3), [1, 0.5])
     assert run("Accuracy", "accuracy_param { ignore_label: 7 }", scores, [7] * 4)[0] == [0]
 

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from run import DEFAULT_CASES, group_of, load_cases, read_expected, run_case
 
 import caffe
+from demitasse import DemitasseWarning
 from demitasse.compiler.plan import Plan
 
 CASES = load_cases(DEFAULT_CASES)
@@ -57,6 +59,16 @@ WITHOUT_A_PLAN = {
     ],
 }
 
+# These cases record what Caffe does in silence. No other gives a warning.
+WARNINGS = {
+    **{
+        f"files/read.{kind}": "loaded in part"
+        for kind in ("caffemodel_double", "caffemodel_some_layers", "caffemodel_v0", "caffemodel_v1", "h5_some_layers")
+    },
+    "net/backward.no_loss_no_work": "only zeros",
+    "net/weights.copy_from_by_name": "loaded in part",
+}
+
 
 @functools.cache
 def expected(group):
@@ -72,7 +84,9 @@ def test_a_recorded_case(case, monkeypatch):
     plans, run = [], Plan._run
     monkeypatch.setattr(Plan, "_run", lambda plan, *arguments: plans.append(plan) or run(plan, *arguments))
     caffe.set_random_seed(0)
-    assert run_case(caffe, case, DEFAULT_CASES, expected(group_of(case))[case["name"]]).problems == []
+    warning = WARNINGS.get(case["name"])
+    with pytest.warns(DemitasseWarning, match=warning) if warning else nullcontext():
+        assert run_case(caffe, case, DEFAULT_CASES, expected(group_of(case))[case["name"]]).problems == []
     if os.environ.get("DEMITASSE_COMPILE") == "always":
         assert bool(plans) == (reason_for_no_plan(case["name"]) is None)
 

@@ -40,14 +40,16 @@ def test_a_net_learns(run, name, iterations):
 
 
 def test_fine_tuning_leaves_the_frozen_layer_alone(run):
-    output = run("fine_tune", "--iterations", "30")
+    with pytest.warns(UserWarning, match="the file lacks shoe_scores"):
+        output = run("fine_tune", "--iterations", "30")
     frozen, slow = map(float, re.findall(r"at most (\S+)", output))
     assert frozen == 0 < slow < 0.05
     assert accuracy(output) > 60  # chance is 33
 
 
 def test_a_convolution_scores_as_the_inner_product_did(run):
-    scores = re.findall(r"scores (\S+) alone, and (\S+) in", run("edit_weights"))
+    with pytest.warns(UserWarning, match="the file lacks sliding"):
+        scores = re.findall(r"scores (\S+) alone, and (\S+) in", run("edit_weights"))
     assert len(scores) == 4
     for alone, in_the_strip in scores:
         assert float(alone) == pytest.approx(float(in_the_strip), abs=2e-3)

@@ -30,7 +30,8 @@ def description(name, **shapes):
 
 
 def kernels(plan):
-    return Counter(kernel.name for kernel in plan.kernels)
+    """Less those that look at Caffe's labels, which are floats, and at its clamped loss, to warn of them."""
+    return Counter(k.name for k in plan.kernels if "warn_where" not in k.ops and k.ops[-1:] != ("cast",))
 
 
 def plan_of(net):
@@ -64,6 +65,9 @@ def test_inference(name):
     infer = dm.compile(lambda x: dm.ops.softmax(model(x)))
     infer(x)
     net = caffe.Net(description(name, data=x.shape), caffe.TEST)
+    for layer in net.layers:
+        if layer.type == "BatchNorm":
+            layer.blobs[1].data[...] = layer.blobs[2].data[...] = 1
     for _ in range(2):
         net.forward(data=x)
         assert kernels(plan_of(net)) == kernels(infer.plan)

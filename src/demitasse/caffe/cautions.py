@@ -25,7 +25,7 @@ def of_zero_weights(learnables: Sequence[Learnable]) -> None:
     if labels:
         _warn(
             f"the weights of {_layers(labels)} are all zero as training starts, so no gradient passes them at first, "
-            'and their units may stay alike. Give a `weight_filler { type: "xavier" }`, or "constant" if zeros are meant'
+            'and their units may stay alike. Give a `weight_filler`: "xavier", or "constant" if zeros are meant'
         )
 
 

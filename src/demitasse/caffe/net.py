@@ -159,9 +159,13 @@ class Net(NetCore):
 
     _set_input_arrays = set_input_arrays
 
-    def copy_from(self, weights: Any) -> None:
-        """Load the layers that a weights file or a NetParameter has, by name."""
-        self._load(weights, None)
+    def copy_from(self, weights: Any, *, strict: bool = False, skip_wrong_shapes: bool = False) -> None:
+        """Load the layers that a weights file or a NetParameter has, by name.
+
+        Layers that only one side has get a warning or, with `strict`, an error. A layer of another shape is an
+        error, unless `skip_wrong_shapes` leaves it as it is.
+        """
+        self._load(weights, None, strict=strict, skip_wrong_shapes=skip_wrong_shapes)
 
     def load_hdf5(self, filename: Path) -> None:
         """Like `copy_from`, for an HDF5 file."""

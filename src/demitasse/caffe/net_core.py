@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from demitasse.caffe import debugging, transfer, wiring
+from demitasse.caffe import debugging, loading, transfer, wiring
 from demitasse.caffe.assembly import Assembly
 from demitasse.caffe.blob import Activation, Blob, Weight
 from demitasse.caffe.errors import ByName, UsageError
 from demitasse.caffe.execution import Execution
 from demitasse.caffe.files import blobs as blob_messages
 from demitasse.caffe.files.definitions import read_net
-from demitasse.caffe.files.weights import read_weights, write_hdf5, write_message
+from demitasse.caffe.files.weights import write_hdf5, write_message
 from demitasse.caffe.layer import Layer
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import TYPES
@@ -324,9 +324,8 @@ class NetCore:
             store = blob._data if field == "data" else blob._diff
             store.write(adopted(array if array.shape == blob.shape else np.broadcast_to(array, blob.shape).copy()))
 
-    def _load(self, source: Any, format: Literal["binary", "hdf5"] | None) -> None:
-        name = os.fspath(source) if isinstance(source, Path) else "the message"
-        transfer.load(self._assembly, read_weights(source, format), name)
+    def _load(self, source: Any, format: Literal["binary", "hdf5"] | None, **options: bool) -> None:
+        loading.load([self._assembly], [source], format, **options)
 
     def _save(self, filename: Path, write_diff: bool) -> None:
         transfer.require_finite(self._assembly, filename)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from demitasse.caffe import log, transfer
+from demitasse.caffe import loading, log
 from demitasse.caffe.errors import DefinitionError, SettingError
-from demitasse.caffe.files.weights import read_weights
 from demitasse.caffe.net import Net
 from demitasse.caffe.proto import caffe_pb2
 
@@ -38,11 +37,10 @@ def make_nets(param: Any) -> tuple[Net, list[Net]]:
         state = param.test_state[index] if param.test_state else caffe_pb2.NetState()
         test_nets.append(_net(source, caffe_pb2.TEST, state))
         test_nets[-1].debug_info = param.debug_info
-    for path in (path.strip() for paths in param.weights for path in paths.split(",")):
+    paths = [path.strip() for paths in param.weights for path in paths.split(",")]
+    for path in paths:
         log.info(f"Finetuning from {path}")
-        saved = read_weights(path)
-        for each in net, *test_nets:
-            transfer.load(each._assembly, saved, path, needs_some=each is net)
+    loading.load([each._assembly for each in (net, *test_nets)], paths)
     return net, test_nets
 
 

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections import defaultdict
 
-from demitasse.caffe import log
+from demitasse.caffe import loading, log
 from demitasse.caffe.net import Net
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.tools import devices
@@ -15,8 +15,7 @@ def score(flags: Namespace) -> None:
     """Log every element of every output, for each batch and as a mean over all."""
     devices.choose(flags.gpu)
     net = Net(flags.model, caffe_pb2.TEST, level=flags.level, stages=listed(flags.stage))
-    for path in [flags.weights] if os.path.exists(flags.weights) else listed(flags.weights):
-        net.copy_from(path)
+    loading.load([net._assembly], [flags.weights] if os.path.exists(flags.weights) else listed(flags.weights))
 
     log.info(f"Running for {flags.iterations} iterations.")
     loss = 0.0
