@@ -10,6 +10,7 @@ from demitasse.caffe.errors import UsageError
 from demitasse.caffe.store import Store, WeightStore, adopted
 from demitasse.core.changes import note_change
 from demitasse.core.errors import ShapeError
+from demitasse.core.limits import require_room
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import Tensor
 
@@ -23,6 +24,7 @@ def _checked(dims: tuple[int, ...]) -> Shape:
         raise ShapeError(f"a blob got the sizes {dims}, but needs whole numbers, as in reshape(*shape)") from None
     if min(shape, default=0) < 0:
         raise ShapeError(f"a blob got the shape {shape}, but needs sizes of at least 0")
+    require_room(4 * math.prod(shape), f"a blob of the shape {shape}")
     return shape
 
 

@@ -1,5 +1,6 @@
 """A layer makes its tops from its bottoms. It works on blobs, as Python layers do, or is a function of tensors."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from demitasse.caffe.settings import next_seed
 from demitasse.core.context import changed, context, record
 from demitasse.core.errors import DTypeError, ShapeError
 from demitasse.core.infer import infer
+from demitasse.core.limits import require_room
 from demitasse.core.operand import Operand
 from demitasse.core.spec import UNKNOWN, Array, Shape, as_shape, float32
 from demitasse.core.tensor import Tensor, tensor
@@ -171,6 +173,7 @@ class FunctionLayer(Layer, Resumable):
 
 
 def _filled(shape: Shape, filler: Any) -> Array:
+    require_room(4 * math.prod(shape), f"a parameter of the shape {shape}")
     if isinstance(filler, int | float):
         return np.full(shape, filler, float32)
     if isinstance(filler, str):

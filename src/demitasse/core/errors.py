@@ -40,5 +40,9 @@ class WriteError(DemitasseError, OSError):
     """A file could not be written. What lay under its name is intact."""
 
 
+class LimitError(DemitasseError, MemoryError):
+    """A size or a depth of nesting is beyond what can be held. No memory was taken for it."""
+
+
 class DemitasseWarning(UserWarning):
     """The base of all our warnings. A correct program gets none."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from demitasse.core.limits import require_room
 from demitasse.core.spec import Array, DType, Shape
 
 Strides = tuple[int, ...]
@@ -52,6 +53,7 @@ def _strides_of(shape: Shape, byte_strides: Strides, itemsize: int) -> Strides:
 
 def allocate(count: int, dtype: DType) -> Array:
     """Flat, uninitialised memory that starts on a cache line."""
+    require_room(count * dtype.itemsize, "a tensor or the work space of a plan")
     block = np.empty(count * dtype.itemsize + 64, np.uint8)
     start = -block.__array_interface__["data"][0] % 64
     return block[start : start + count * dtype.itemsize].view(dtype)

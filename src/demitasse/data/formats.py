@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from demitasse.core.errors import DataError
 from demitasse.io.pickles import load_pickle
+from demitasse.io.unpacking import gunzip, measure, require_modest
 
 IDX_BYTES = b"\0\0\x08"  # then the number of axes, their sizes as big-endian words, and the values
 
@@ -32,7 +33,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
 def read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
     """Read a gzipped IDX file of bytes."""
     with reporting_damage(path):
-        return parse_idx(gzip.decompress(path.read_bytes()), axes)
+        return parse_idx(gunzip(path.read_bytes(), path), axes)
 
 
 def parse_idx(data: bytes, axes: int) -> NDArray[np.uint8]:
@@ -50,11 +51,12 @@ def tar_members(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[s
     """Yield the name, without "./", and the content of each wanted file in a tar.gz, in one pass and in its order."""
     with reporting_damage(path), gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
+            require_modest(member.offset_data + member.size, path.stat().st_size, path)
             name = member.name.removeprefix("./")
             is_data = member.isfile() and "/._" not in f"/{name}"  # macOS puts each file's attributes in such a twin
             if is_data and wanted(name) and (file := archive.extractfile(member)):
                 yield name, file.read()
-        stream.read()  # gzip checks its sum only at the very end
+        measure(stream, path.stat().st_size, path)  # gzip checks its sum only at the very end
 
 
 def pickled_dicts(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -69,7 +69,7 @@ def read_tensors(path: PathLike) -> TensorFile:
                 if text is not None and header["crc32"] != found.checksum():
                     raise ValueError("its content does not match its checksum")
                 return found
-    except (SafetensorError, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (SafetensorError, OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         size = Path(path).stat().st_size
         raise DataError(f"{path} ({size:,} bytes) is damaged, or is not a safetensors file: {error}") from None
     version = header["version"]

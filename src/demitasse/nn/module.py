@@ -11,6 +11,7 @@ import numpy as np
 from demitasse.core.context import changed, context, located, locating
 from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.infer import infer
+from demitasse.core.limits import require_shallow
 from demitasse.core.observe import tap
 from demitasse.core.signatures import Explained, misfit
 from demitasse.core.spec import Spec, as_dtype
@@ -25,6 +26,7 @@ _M = TypeVar("_M", bound="Module")
 
 
 class _Calls(threading.local):
+    depth = 0  # of the Module at hand within the outermost
     outermost: "Module | None" = None  # of the Modules that are running
     names: dict[int, str]  # of every layer in it
     rows: list[Row] | None = None  # of the summary being made
@@ -48,7 +50,12 @@ class Module(Watched):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _calls.outermost is not None:
-            return self._run(self._name_in(_calls.outermost), args, kwargs)
+            _calls.depth += 1
+            try:
+                require_shallow(_calls.depth, "the Modules")
+                return self._run(self._name_in(_calls.outermost), args, kwargs)
+            finally:
+                _calls.depth -= 1
         _calls.outermost, _calls.names = self, {}
         try:
             return self._run("", args, kwargs)

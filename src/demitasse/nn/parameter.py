@@ -1,5 +1,6 @@
 """Variables that learn their shape from a layer's first input."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from demitasse.core.context import located, locating
 from demitasse.core.errors import ArgumentError, ShapeError
+from demitasse.core.limits import require_room
 from demitasse.core.seeds import resolve_seed
 from demitasse.core.spec import UNKNOWN, Spec, as_dtype, as_shape, is_known, shapes_differ
 from demitasse.core.tensor import as_array
@@ -48,6 +50,7 @@ class Parameter(Variable):
                 problem = f"cannot make a parameter of shape {shape}: give a number in place of None for the input"
                 raise located(ShapeError(problem), "build")
             with locating("the initializer"):
+                require_room(math.prod(shape) * self.dtype.itemsize, f"a parameter of the shape {shape}")
                 values = as_array(self._init(shape, np.random.default_rng(self._seed)), self.dtype)
             if values.shape != shape:
                 raise located(ShapeError(f"the initializer gave the shape {values.shape}, but needs {shape}"), "build")

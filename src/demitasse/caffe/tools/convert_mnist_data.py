@@ -1,6 +1,5 @@
 """The `convert_mnist_data` command."""
 
-import gzip
 import zlib
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from demitasse.caffe.tools import flags
 from demitasse.core.errors import DataError
 from demitasse.core.spec import Array
 from demitasse.data.formats import parse_idx
+from demitasse.io.unpacking import gunzip
 
 __all__ = ["main"]
 
@@ -56,6 +56,6 @@ def read_mnist(picture_path: str, label_path: str) -> tuple[Array, list[int]]:
 def _read(path: str, needed: str, axes: int) -> Array:
     content = read_bytes(path, needed)
     try:
-        return parse_idx(gzip.decompress(content) if content.startswith(_GZIP) else content, axes)
+        return parse_idx(gunzip(content, path) if content.startswith(_GZIP) else content, axes)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise DataError(f"cannot read {path} as {needed}: {error}") from None

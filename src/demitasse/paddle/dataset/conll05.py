@@ -4,7 +4,6 @@ A sample is one predicate of one sentence, in nine lists of ids as long as the s
 around the predicate, each repeated; the predicate's lemma, repeated; a mark on those five words; and the roles.
 """
 
-import gzip
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from demitasse.core.errors import DataError
 from demitasse.data import downloads
 from demitasse.data.formats import reporting_damage
 from demitasse.io.text import decode_text, read_text
+from demitasse.io.unpacking import gunzip
 from demitasse.paddle.dataset._files import data_file, fetched, lines_of, members_ending_in
 from demitasse.paddle.dataset._words import by_line, words_of
 from demitasse.paddle.reader.protocol import Reader, Samples
@@ -113,7 +113,7 @@ def _reader(dictionaries: Callable[[], _Dictionaries]) -> Reader:
 def _predicates(path: Path) -> Iterator[tuple[list[str], str, list[str]]]:
     contents = members_ending_in(path, _WORDS, _PROPS)
     with reporting_damage(path):
-        sentences, tables = (_paragraphs(decode_text(gzip.decompress(content))) for content in contents)
+        sentences, tables = (_paragraphs(decode_text(gunzip(content, path))) for content in contents)
         for number, (sentence, table) in enumerate(itertools.zip_longest(sentences, tables, fillvalue=()), 1):
             where = f"sentence {number} of {_PROPS}"
             if len(table) != len(sentence):

@@ -17,6 +17,7 @@ from demitasse.core.errors import ArgumentError
 from demitasse.data import downloads
 from demitasse.data.blocks import Array
 from demitasse.data.formats import reporting_damage
+from demitasse.io.unpacking import require_modest
 from demitasse.paddle.dataset._files import data_file, lines_of, remembered
 from demitasse.paddle.dataset._words import words_of
 from demitasse.paddle.reader.protocol import Reader, Samples
@@ -208,6 +209,7 @@ def _read_ratings(path: Path) -> Array:
 def _unzipped(path: Path, member: str) -> bytes:
     try:
         with zipfile.ZipFile(path) as archive:
+            require_modest(archive.getinfo(member).file_size, path.stat().st_size, path)
             return archive.read(member)
     except KeyError:
         raise KeyError(member) from None

@@ -15,6 +15,7 @@ from google.protobuf.message_factory import GetMessageClass
 from demitasse.core.errors import ArgumentError, DataError, WriteError
 from demitasse.core.spec import Array
 from demitasse.io import messages
+from demitasse.io.unpacking import ALWAYS_ALLOWED, require_modest
 from demitasse.paddle.v2.parameter_spec import ParameterSpec
 
 _NOTATION = """
@@ -139,11 +140,15 @@ def _members(content: bytes, source: str) -> dict[str, bytes]:
     try:
         with tarfile.open(fileobj=io.BytesIO(content), encoding="utf-8") as tar:
             # A tar that someone packed anew may start its names with ./, and macOS adds files named ._NAME.
-            entries = [entry for entry in tar if entry.isfile() and not entry.name.rpartition("/")[2].startswith("._")]
-            members = {e.name.removeprefix("./"): stream.read() for e in entries if (stream := tar.extractfile(e))}
+            members, size = {}, 0
+            for entry in tar:
+                require_modest(size := size + entry.size, len(content), source)
+                is_data = entry.isfile() and not entry.name.rpartition("/")[2].startswith("._")
+                if is_data and (stream := tar.extractfile(entry)):
+                    members[entry.name.removeprefix("./")] = stream.read()
             # tarfile takes a bad header for the end. And only reading to the end verifies a gzip checksum.
             tar.fileobj.seek(tar.offset)
-            if tar.fileobj.read(-1).strip(b"\0"):
+            if tar.fileobj.read(ALWAYS_ALLOWED).strip(b"\0"):
                 raise tarfile.ReadError(f"the header at byte {tar.offset} is cut off or spoilt")
     except _DAMAGE as error:
         cause = "" if "\n" in str(error) else f": {error}"  # many lines only list the compressions that were tried

@@ -51,7 +51,7 @@ def read(stream: Any) -> list[Node]:
             for fields in whole["nodes"]:
                 nodes.append(_node(fields, nodes))
             return [nodes[place] for place in whole["outputs"]]
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise DataError(f"{what} is damaged, or is not from Topology.serialize_for_inference: {error}") from None
     raise DataError(f"{what} has version {whole['version']} of the format, which needs a later demitasse")
 

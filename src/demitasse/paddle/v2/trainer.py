@@ -9,10 +9,12 @@ from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, NonFiniteError
 from demitasse.core.rows import Gradient
 from demitasse.core.tensor import Tensor
+from demitasse.core.variable import Variable
+from demitasse.io.tensor_files import PathLike
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.reader.protocol import one_pass, require_reader
 from demitasse.paddle.unsupported import NotSupportedError, refusing
-from demitasse.paddle.v2 import event, graph, tallies
+from demitasse.paddle.v2 import checkpoints, event, graph, tallies
 from demitasse.paddle.v2.catalog.draft import require_layer
 from demitasse.paddle.v2.feeding import Feeding
 from demitasse.paddle.v2.graph import Node
@@ -81,6 +83,7 @@ class SGD:
         self._updater = Updater(update_equation, machine.variables, machine.specs)
         self._parameters = parameters
         parameters._gradients = {}
+        self._position, self._resumes, self._in_a_step = checkpoints.Position(), False, False
         self._differentiate = machine.prepared(self._gradients)
         self._measure = machine.prepared(functools.partial(self._forward, training=False))
 
@@ -97,21 +100,31 @@ class SGD:
             raise DTypeError(f"got event_handler={event_handler!r}, but needs a function of one event")
         notify, feed = event_handler or (lambda event: None), self._machine.feeder(feeding)
         reader()  # PaddlePaddle's check, which a reader that counts its calls relies on
-        self._updater.begin_training()
-        for pass_id in range(whole_number(num_passes, "num_passes")):
+        if not self._resumes:
+            self._position = checkpoints.Position()
+            self._updater.begin_training()
+        self._resumes = False
+        for pass_id in range(self._position.pass_id, whole_number(num_passes, "num_passes")):
             notify(event.BeginPass(pass_id))
             totals = _Tallies(self._evaluators)
-            for batch_id, batch in enumerate(_batches(reader, f"pass {pass_id}")):
+            position = self._position
+            for batch_id, batch in enumerate(position.remaining(_batches(reader, f"pass {pass_id}")), position.batches):
                 notify(event.BeginIteration(pass_id, batch_id))
                 try:
                     cost, observed, gradients = self._differentiate(feed(batch))
                 except NonFiniteError as error:
                     raise NonFiniteError(f"pass {pass_id}, batch {batch_id}: {error}") from None
                 self._parameters._gradients = gradients
-                notify(event.EndForwardBackward(pass_id, batch_id))
+                self._in_a_step = True
+                try:
+                    notify(event.EndForwardBackward(pass_id, batch_id))
+                finally:
+                    self._in_a_step = False
                 self._updater.apply(gradients, len(batch), pass_id)
+                position.batches += 1
                 notify(event.EndIteration(pass_id, batch_id, float(cost) / len(batch), totals.add(observed).metrics()))
             self._updater.end_pass()
+            self._position = checkpoints.Position(pass_id + 1)
             notify(event.EndPass(pass_id, totals.metrics()))
 
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
@@ -128,6 +141,19 @@ class SGD:
     def save_parameter_to_tar(self, f: Any) -> None:
         """Write the parameters, or their averages if the optimizer has a ModelAverage."""
         self._parameters._write_tar(f, self._updater.averages())
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        """Write the parameters, the optimizer's state and the place in the data. An event handler may call it."""
+        if self._in_a_step:
+            raise ArgumentError("save_checkpoint was called in the middle of a step; call it at EndIteration instead")
+        checkpoints.save(path, self._state(), self._updater, self._position)
+
+    def load_checkpoint(self, path: PathLike) -> None:
+        """Make the next `train` go on from there, up to `num_passes` in all."""
+        self._position, self._resumes = checkpoints.load(path, self._state(), self._updater), True
+
+    def _state(self) -> dict[str, Variable]:
+        return {"random": self._machine._stream, **{f"model/{n}": w for n, w in self._machine.variables.items()}}
 
     def _forward(self, inputs: list[Output], training: bool) -> tuple[Tensor, Observed]:
         known: dict[Node, Output] = self._machine.forward(inputs, training)

@@ -73,6 +73,11 @@ class _Windows:
         self._batches = self._batches_before_pass = 0
         self.average.forget()
 
+    def counters(self) -> list[tuple[object, str]]:
+        """In the order in which checkpoints hold them."""
+        own = [(self, name) for name in ("_most", "_least", "_batches", "_batches_before_pass")]
+        return [*own, (self.average, "length"), (self.average, "_previous_length")]
+
     def count_batch(self) -> None:
         self._batches += 1
         self.average.length += 1
@@ -129,6 +134,30 @@ class Updater:
             "regularization and no ModelAverage, leave the unused rows alone",
             [spec.name for spec in specs if spec.sparse_update and spec.name not in self._room],
         )
+
+    def variables(self) -> dict[str, Variable]:
+        """All its state but the `counts`, by names that another trainer of the same net would give."""
+        found = {}
+        for chain, names in self._chains:
+            for name in names:
+                slots = zip(chain._slot_names(), chain._slots.of(chain._slot_names(), self._moved[name]), strict=True)
+                found |= {f"optimizer/{slot}/{name}": variable for slot, variable in slots}
+            found[f"optimizer/steps/{names[0]}"] = chain._steps
+        if self._windows:
+            for name, w in self._moved.items():
+                found[f"average/current/{name}"], found[f"average/previous/{name}"] = self._windows.average._means[w]
+        return found
+
+    def _counters(self) -> list[tuple[object, str]]:
+        of_windows = [] if self._windows is None else self._windows.counters()
+        return [(self, "_samples"), *of_windows]
+
+    def counts(self) -> list[float]:
+        return [getattr(owner, name) for owner, name in self._counters()]
+
+    def set_counts(self, counts: list[float]) -> None:
+        for (owner, name), count in zip(self._counters(), counts, strict=True):
+            setattr(owner, name, count)
 
     def begin_training(self) -> None:
         """Count samples and batches from 0 again. Velocities and accumulators stay."""
