@@ -30,7 +30,11 @@ layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: 
 
 def native():
     trainer = dm.Trainer(dm.nn.Linear(WIDTH), dm.nn.cross_entropy, dm.optim.Adam(1e-3))
-    return lambda: trainer.step(X, LABELS), lambda: trainer.save("saved"), lambda: trainer.load("saved")
+    return (
+        lambda: trainer.step(X, LABELS),
+        lambda: trainer.save_checkpoint("saved"),
+        lambda: trainer.load_checkpoint("saved"),
+    )
 
 
 def caffe_snapshots(form):
@@ -52,7 +56,7 @@ def caffe_snapshots(form):
 
 def v2():
     x = paddle.layer.data("x", paddle.data_type.dense_vector(WIDTH))
-    cost = paddle.layer.sum_cost(paddle.layer.fc(x, WIDTH))
+    cost = paddle.layer.mse_cost(paddle.layer.fc(x, WIDTH), x)
     trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), paddle.optimizer.Adam())
     return (
         lambda: trainer.train(lambda: [[(row,) for row in X]]),
