@@ -9,7 +9,7 @@ from demitasse.core.spec import Array, float32, int64
 from demitasse.exporting.movement import ordered
 from demitasse.exporting.table import idiom, matches, number, rule
 from demitasse.exporting.writer import Operand, Wire, Writer, integers
-from demitasse.ops.loss import _CLAMPED_LOSS
+from demitasse.ops.loss import CLAMPED_LOSS
 
 
 def _summed(w: Writer, x: Operand, axes: Any, keep: bool = False) -> Wire:
@@ -147,4 +147,4 @@ def softmax_loss(w: Writer, op: Any, y: Value, logits: Value, labels: Value) -> 
     is_class = w.add("Equal", w.add("Unsqueeze", w.cast(labels, int64), integers([1])), classes)
     logs = w.add("Where", is_class, w.add("LogSoftmax", logits, axis=1), np.zeros((), y.dtype))
     losses = w.add("Neg", _summed(w, logs, [1]))
-    return w.add("Min", losses, np.array(_CLAMPED_LOSS, y.dtype)) if op.clamp else losses
+    return w.add("Min", losses, np.array(CLAMPED_LOSS, y.dtype)) if op.clamp else losses
