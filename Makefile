@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
-IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data
+IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test lint format bench against-caffe against-fluid clean
+.PHONY: setup demo test lint format bench fuzz sanitize endure against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -48,6 +48,7 @@ $(PEERS): | $(INSTALLED)
 
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/race.py $(WORKLOADS)
+	$(BIN)/python benchmarks/zoo_race.py --classifiers
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/many_cores.py $(WORKLOADS)
@@ -57,6 +58,18 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/fluid_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
 	$(BIN)/python benchmarks/dygraph_race.py
+
+# Long checks. `make test` has a quick form of the first.
+fuzz: $(INSTALLED)
+	$(BIN)/python tools/fuzz.py $(TARGETS)
+
+sanitize: $(INSTALLED)
+	$(BIN)/python tools/sanitize.py address
+	$(BIN)/python tools/sanitize.py thread
+
+endure: $(INSTALLED)
+	$(BIN)/python tools/endure.py kills
+	$(BIN)/python tools/endure.py memory
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))

@@ -140,7 +140,8 @@ def memory(steps):
     model = dm.compile(dm.nn.Sequential(dm.nn.Conv2d(16, 3), dm.nn.ReLU(), dm.nn.MaxPool2d(2), dm.nn.Conv2d(8, 3)))
     require_flat("native, new sizes", lambda n: model(np.zeros((1, 3, *sizes[n]), np.float32)), len(sizes))
     Path("deploy.prototxt").write_text("""input: "x" input_shape { dim: [1, 3, 20, 20] }
-        layer { name: "c" type: "Convolution" bottom: "x" top: "c" convolution_param { num_output: 16 kernel_size: 3 } }""")
+        layer { name: "c" type: "Convolution" bottom: "x" top: "c"
+            convolution_param { num_output: 16 kernel_size: 3 } }""")
     net = caffe.Net("deploy.prototxt", caffe.TEST)
     require_flat("Caffe, new sizes", lambda n: (net.blobs["x"].reshape(1, 3, *sizes[n]), net.forward()), len(sizes))
 

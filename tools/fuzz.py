@@ -168,12 +168,12 @@ def give_up(*_):
     raise Hang
 
 
-def fuzz(name, seconds, seed):
+def fuzz(name, seconds, most, seed):
     """Return the number of files tried, and a traceback for each place that something stray came from."""
     path, read = TARGETS[name]()
     read()
     content, strays, tried, end = Path(path).read_bytes(), {}, 0, time.process_time() + seconds
-    while time.process_time() < end:
+    while time.process_time() < end and tried != most:
         Path(path).write_bytes(spoilt(content, random.Random(f"{seed} {(tried := tried + 1)}")))
         signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE)
         try:
@@ -192,6 +192,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
     parser.add_argument("--seconds", type=float, default=600, help="of processor time, for each")
+    parser.add_argument("--files", type=int, help="at most, for each")
     parser.add_argument("--seed", type=int, default=0)
     args, failed = parser.parse_args(), False
     signal.signal(signal.SIGVTALRM, give_up)
@@ -200,7 +201,7 @@ if __name__ == "__main__":
     for name in args.targets:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            tried, strays = fuzz(name, args.seconds, args.seed)
+            tried, strays = fuzz(name, args.seconds, args.files, args.seed)
         print(f"{name}: {tried} files, {len(strays)} faults", *strays, sep="\n", flush=True)
         failed |= bool(strays)
     raise SystemExit(failed)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from demitasse.core.errors import DemitasseWarning
+from demitasse.core.errors import DataError
 from demitasse.data.bgr_pictures import decode
 from demitasse.data.resizing import resized_by_four_neighbours
 
@@ -47,12 +47,11 @@ def test_only_a_jpeg_that_is_converted_is_turned_upright():
     assert decode(saved(image, "PNG", exif=exif), 3, "it").shape == (3, 2, 5)
 
 
-def test_a_jpeg_that_ends_early_is_read_with_a_warning():
+def test_a_jpeg_that_ends_early_is_refused():
     content = saved(Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)), "JPEG")
-    with pytest.warns(DemitasseWarning, match="it ends too early"):
-        [picture] = decode(content[: len(content) // 2], 1, "it")
-    assert np.array_equal(picture[:8], decode(content, 1, "it")[0, :8])
-    assert (picture[-8:] == 128).all()
+    assert decode(content, 1, "it").shape == (1, 64, 64)
+    with pytest.raises(DataError, match=r"cannot read it: .*truncated"):
+        decode(content[: len(content) // 2], 1, "it")
 
 
 def test_resizing_matches_to_the_last_bit():

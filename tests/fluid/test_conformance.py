@@ -110,6 +110,7 @@ WARNING = {
     "a checkpoint is loaded in part": [
         "io/load_directory_into_different_network",
         "io/missing_variables_are_rejected",
+        "io/set_program_state_partially",
         "models/metric_learning_triplet_fine_tune",
     ],
 }

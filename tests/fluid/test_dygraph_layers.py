@@ -82,6 +82,8 @@ def test_set_dict_changes_all_or_nothing():
         layer.set_dict({"weight": ones, "b": ones[0]})
     with pytest.raises(ShapeError, match=r"for bias: got the shape \[2, 2\], but needs \[2\]"):
         layer.set_dict({"weight": ones, "bias": ones})
+    with pytest.raises(ShapeError, match=r"for weight: got the shape \[2\].*; for bias: "):
+        layer.set_dict({"weight": ones[0], "bias": ones})
     assert_array_equal(layer.weight.numpy(), before)
     with pytest.warns(DemitasseWarning, match="did not use spare"):
         layer.load_dict({"linear_0.w_0": ones, "linear_0.b_0": ones[0], "spare": ones}, use_structured_name=False)

@@ -199,3 +199,7 @@ def test_set_program_state_is_whole_or_nothing(saved):
     with pytest.warns(DemitasseWarning, match="lacks other"):
         fluid.set_program_state(program, state | {"other": np.zeros(2)})
     assert values() == saved
+    with pytest.warns(DemitasseWarning, match=r"but the state lacks head.b_0$"):
+        fluid.set_program_state(program, {name: value for name, value in state.items() if name != "head.b_0"})
+    with pytest.raises(DataError, match=r"no name matched: the state lacks .*; the program lacks other"):
+        fluid.set_program_state(program, {"other": np.zeros(2)})

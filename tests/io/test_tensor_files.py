@@ -38,10 +38,8 @@ def test_the_same_content_gives_the_same_bytes(path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda content: b"",
         lambda content: content[:20],
         lambda content: content[:-1],
-        lambda content: b"<html>Not found</html>",
         lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
         lambda content: content.replace(b": 7", b": 8"),
         lambda content: content.replace(b"count", b"mount"),

@@ -208,6 +208,22 @@ def test_init_from_tar_takes_the_names_that_both_have():
     assert contents(parameters) == before | {"b": saved["b"].tolist()}
 
 
+def bare():
+    paddle.graph.reset_graph()
+    return paddle.layer.fc(dense("x", 3), 2, param_attr=Param("w"), bias_attr=False)
+
+
+def test_init_from_tar_tells_of_unused_names_and_can_be_strict():
+    saved, parameters = create(), paddle.parameters.create(bare())
+    before = contents(parameters)
+    with pytest.raises(DataError, match="nothing was loaded: the model lacks b"):
+        parameters.init_from_tar(io.BytesIO(tar_of(saved)), strict=True)
+    assert contents(parameters) == before
+    with pytest.warns(DemitasseWarning, match="in part: the model lacks b"):
+        parameters.init_from_tar(io.BytesIO(tar_of(saved)))
+    assert contents(parameters) == {"w": saved["w"].tolist()}
+
+
 @pytest.mark.parametrize(
     ("other", "error", "message"),
     [

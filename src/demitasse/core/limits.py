@@ -10,7 +10,8 @@ DEEPEST_NESTING = 100  # of Modules, and of a compiled function's arguments
 
 def require_room(size: int, what: str) -> None:
     if size > MOST_BYTES:
-        raise LimitError(f"{what} needs {size / 2**30:,.1f} GiB, but this machine has {MOST_BYTES / 2**30:,.1f}")
+        gibibytes = f"{size / 2**30:,.1f}" if size < 2**90 else f"about 2**{int(size).bit_length() - 30}"
+        raise LimitError(f"{what} needs {gibibytes} GiB, but this machine has {MOST_BYTES / 2**30:,.1f}")
 
 
 def require_shallow(depth: int, what: str) -> None:

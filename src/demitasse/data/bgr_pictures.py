@@ -2,12 +2,11 @@
 
 import io
 import os
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, MissingFileError
+from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.data import decoding
 from demitasse.data.blocks import Array
 
@@ -29,7 +28,7 @@ ENCODINGS: dict[str, tuple[str, dict[str, Any]]] = {
 _GREY, _PNG_GREY = (9798, 19234, 3736), (9797, 19234, 3737)
 _HALF = 1 << 14
 _SRGB_GAMMA = 0.45455
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_JPEG_START = b"\xff\xd8"
 
 
 def read_file(path: str, origin: str) -> bytes:
@@ -52,18 +51,11 @@ def decode(content: bytes, channels: int | None, origin: str) -> Array:
     from PIL import UnidentifiedImageError
 
     try:
-        try:
-            return _decoded(content, channels)
-        except OSError:
-            if not content.startswith(_JPEG_START) or content.endswith(_JPEG_END):
-                raise
-            pixels = _decoded(content + _JPEG_END, channels)  # large data sets have a few, which OpenCV accepts
+        return _decoded(content, channels)
     except UnidentifiedImageError:
         raise DataError(f"cannot read {origin}: it needs to be one of {', '.join(decoding._formats())}") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise DataError(f"cannot read {origin}: {error}") from error
-    warnings.warn(f"{origin} ends too early; what is missing is grey", DemitasseWarning, stacklevel=2)
-    return pixels
 
 
 def _decoded(content: bytes, channels: int | None) -> Array:

@@ -6,6 +6,7 @@ import re
 HEAD_SIZE = 1024
 TEXT = "text"
 HDF5 = "an HDF5 file"
+SAFETENSORS = "a safetensors file"
 
 _SIGNATURES = {
     rb"\Z": "empty",
@@ -23,7 +24,7 @@ _SIGNATURES = {
     rb"(?s).{257}ustar": "a tar archive (unpack it first)",
     rb"\x93NUMPY": "a NumPy array",
     rb"\x80[\x02-\x05]": "a Python pickle",
-    rb'(?s).{4}\x00{4}\{"': "a safetensors file",
+    rb'(?s).{4}\x00{4}\{"': SAFETENSORS,
     rb"\x89PNG|\xff\xd8\xff": "a picture",
 }
 _CONTROL_CHARACTER = rb"[\x00-\x08\x0e-\x19\x1c-\x1f]"

@@ -12,6 +12,7 @@ import numpy as np
 
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.core.spec import Array
+from demitasse.io import recognition
 from demitasse.io.atomic import write_atomically
 
 PathLike = str | os.PathLike[str]
@@ -70,7 +71,10 @@ def read_tensors(path: PathLike) -> TensorFile:
                     raise ValueError("its content does not match its checksum")
                 return found
     except (SafetensorError, OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        size = Path(path).stat().st_size
+        with open(path, "rb") as raw:
+            size, kind = Path(path).stat().st_size, recognition.recognize(raw.read(recognition.HEAD_SIZE))
+        if kind not in (None, recognition.SAFETENSORS):
+            raise DataError(f"{path} ({size:,} bytes) is not a safetensors file: it is {kind}") from None
         raise DataError(f"{path} ({size:,} bytes) is damaged, or is not a safetensors file: {error}") from None
     version = header["version"]
     raise DataError(f"{path} has format version {version}, but this demitasse reads {FORMAT_VERSION}; upgrade it")

@@ -14,7 +14,10 @@ from demitasse.caffe.proto import schema
 from demitasse.io import recognition
 from demitasse.io.text import read_text
 
-_PIECE = re.compile(rf"(?P<comment> \#.* ) | (?P<string> {STRING} ) | (?P<minus> -\s+ ) | \ufeff", re.VERBOSE)
+_NOT_UTF8 = "[\udc80-\udcff]"
+_PIECE = re.compile(
+    rf"(?P<comment> \#.* ) | (?P<string> {STRING} ) | (?P<minus> -\s+ ) | (?P<stray> {_NOT_UTF8} ) | \ufeff", re.VERBOSE
+)
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-7]|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|(?P<unknown>.))""")
 
 
@@ -64,12 +67,17 @@ def _rewritten(piece: re.Match[str], origin: str, root: Entry) -> str:
     written = piece[0]
     if piece.lastgroup == "minus":  # C++ takes `- 1`
         return written[1:] + "-"
-    if piece.lastgroup != "string":  # a comment, in any encoding, or the byte-order mark of a file that was appended
+    if piece.lastgroup not in (
+        "string",
+        "stray",
+    ):  # a comment, in any encoding, or the byte-order mark of a file that was appended
         return " " * len(written)
     unknown = [escape[0] for escape in _ESCAPE.finditer(written) if escape["unknown"] not in (None, "?")]
-    if unknown:
+    if piece.lastgroup == "stray":
+        problem = f"the byte 0x{ord(written) - 0xDC00:02x} stands outside a string or a comment"
+    elif unknown:
         problem = f"the string {written} has the unknown escape {unknown[0]}; in a path, write / or \\\\"
-    elif re.search("[\udc80-\udcff]", written):
+    elif re.search(_NOT_UTF8, written):
         problem = f"the string {written} is not in UTF-8; save the file as UTF-8"
     else:
         return _ESCAPE.sub(lambda escape: escape["unknown"] or escape[0], written).ljust(len(written))

@@ -14,7 +14,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from demitasse.core.errors import ArgumentError, DataError, WriteError
 from demitasse.core.spec import Array
-from demitasse.io import messages
+from demitasse.io import messages, recognition
 from demitasse.io.unpacking import ALWAYS_ALLOWED, require_modest
 from demitasse.paddle.v2.parameter_spec import ParameterSpec
 
@@ -151,6 +151,8 @@ def _members(content: bytes, source: str) -> dict[str, bytes]:
             if tar.fileobj.read(ALWAYS_ALLOWED).strip(b"\0"):
                 raise tarfile.ReadError(f"the header at byte {tar.offset} is cut off or spoilt")
     except _DAMAGE as error:
+        if (kind := recognition.recognize(content)) and "unpack" not in kind:
+            raise DataError(f"{source} is no tar of parameters: it is {kind}") from None
         cause = "" if "\n" in str(error) else f": {error}"  # many lines only list the compressions that were tried
         raise DataError(f"{source} is damaged, or is no tar of parameters{cause}") from error
     return members

@@ -126,8 +126,11 @@ class Parameters:
         arrays_to_load(parameters._variables, arrays, parameter_files.name_of(f))
         return parameters
 
-    def init_from_tar(self, f: Any, exclude_params: Collection[str] = ()) -> None:
-        """Take the values of the names that both have. Everything is checked before anything changes."""
+    def init_from_tar(self, f: Any, exclude_params: Collection[str] = (), *, strict: bool = False) -> None:
+        """Take the values of the names that both have. Everything is checked before anything changes.
+
+        Names that only one side has get a warning or, with `strict`, an error. Those in `exclude_params` do not.
+        """
         source = parameter_files.name_of(f)
         excluded = [exclude_params] if isinstance(exclude_params, str) else exclude_params
         variables = {name: variable for name, variable in self._variables.items() if name not in excluded}
@@ -139,9 +142,9 @@ class Parameters:
             if name not in excluded
         }
         report = match(variables, arrays)
-        report.require(source, whole=bool(report.wrong_shape))
+        report.require(source, whole=strict or bool(report.wrong_shape))
         self._load({name: arrays[name] for name in report.loaded}, source)
-        if report.missing:
+        if not report.is_whole:
             warnings.warn(f"{source} was loaded in part: {report.problems()}", DemitasseWarning, stacklevel=2)
 
     def _spec(self, name: str) -> ParameterSpec:

@@ -15,6 +15,13 @@ from demitasse.paddle.v2.parameter_spec import ParameterSpec
 FORMAT, VERSION = "demitasse.paddle.v2.topology", 1
 _LINKS = ("inputs", "arguments", "results")
 _WITHOUT_WORK = {"data", "argument", "previous_word"}
+_TYPES: dict[Any, tuple[str, ...]] = {  # of a node's plain fields
+    str: ("kind", "name", "holds", "activation"),
+    int: ("size", "level", "number"),
+    int | None: ("num_filters", "height", "width"),
+    int | float: ("drop_rate", "error_clipping"),
+    dict: ("options",),
+}
 
 
 def write(outputs: Sequence[Node], stream: Any) -> None:
@@ -59,9 +66,14 @@ def read(stream: Any) -> list[Node]:
 def _node(fields: dict[str, Any], earlier: list[Node]) -> Node:
     if fields["kind"] not in COMPUTATIONS.keys() | _WITHOUT_WORK:
         raise ValueError(f"it has a layer of the unknown kind {fields['kind']!r}")
+    if wrong := [key for kind, keys in _TYPES.items() for key in keys if not isinstance(fields[key], kind)]:
+        raise ValueError(f"a layer has {fields[wrong[0]]!r} as its {wrong[0]}")
     links: dict[str, Any] = {key: tuple(earlier[place] for place in fields[key]) for key in _LINKS}
-    links["parameters"] = {
-        role: ParameterSpec(spec["name"], spec["size"], tuple(spec["dims"]), tensor_shape=tuple(spec["tensor_shape"]))
-        for role, spec in fields["parameters"].items()
-    }
+    links["parameters"] = {role: _parameter(**spec) for role, spec in fields["parameters"].items()}
     return Node(**fields | links)
+
+
+def _parameter(name: Any, size: Any, dims: Any, tensor_shape: Any) -> ParameterSpec:
+    if not isinstance(name, str) or not all(isinstance(n, int) and n >= 0 for n in (size, *dims, *tensor_shape)):
+        raise ValueError(f"the parameter {name!r} has the size {size!r}, in the shapes {dims} and {tensor_shape}")
+    return ParameterSpec(name, size, tuple(dims), tensor_shape=tuple(tensor_shape))

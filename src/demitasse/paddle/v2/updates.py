@@ -102,7 +102,7 @@ class Updater:
         for name in self._moved:
             groups.setdefault(_Settings.of(specs[name], optimizer), []).append(name)
         self._chains = [(engine.Optimizer(0.0, key.chain(optimizer._stage)), names) for key, names in groups.items()]
-        self._windows = optimizer._average and _Windows(optimizer._average, self._moved.values())
+        self._windows = _Windows(optimizer._average, self._moved.values()) if optimizer._average else None
         # The tables of which a step visits only the rows in use, each with the number of rows that the plan takes.
         self._room = {
             name: 1
@@ -137,7 +137,7 @@ class Updater:
 
     def variables(self) -> dict[str, Variable]:
         """All its state but the `counts`, by names that another trainer of the same net would give."""
-        found = {}
+        found: dict[str, Variable] = {}
         for chain, names in self._chains:
             for name in names:
                 slots = zip(chain._slot_names(), chain._slots.of(chain._slot_names(), self._moved[name]), strict=True)

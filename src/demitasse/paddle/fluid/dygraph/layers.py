@@ -9,7 +9,7 @@ from typing import Any
 
 from demitasse.core import tree
 from demitasse.core.context import context, locating
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
 from demitasse.core.watched import Watched
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph.base import require_dygraph
@@ -232,10 +232,15 @@ class Layer(Watched):
         if missing := [key for key in own if key not in stat_dict]:
             others = f"; its other keys are {_few(unused)}" if unused else ""
             raise MissingParameterError(f"set_dict got no value for {_few(missing)}{others}")
-        values = {}
+        values, misfits = {}, []
         for key, parameter in own.items():
             with locating(f"set_dict, for {key}"):
-                values[key] = parameter._fitting(stat_dict[key])
+                try:
+                    values[key] = parameter._fitting(stat_dict[key])
+                except ShapeError as error:
+                    misfits.append(f"for {key}: {error}")
+        if misfits:
+            raise ShapeError(f"set_dict, {'; '.join(misfits)}")
         if unused:
             message = f"set_dict did not use {_few(unused)}: {self._full_name} has no such parameters"
             warnings.warn_explicit(message, DemitasseWarning, *user_line())

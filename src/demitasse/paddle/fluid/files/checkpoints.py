@@ -138,7 +138,7 @@ def load_program_state(model_path: PathLike, var_list: Iterable[Variable | str] 
 
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
-    """Give the program's variables the arrays of their names: all, or none. Names that it lacks get a warning."""
+    """Give the program's variables the arrays of their names: all, or none. What is left out gets a warning."""
     variables = by_name(get_program_persistable_vars(program), "the program")
     if not isinstance(state_dict, Mapping):
         raise DTypeError(f"got a {type(state_dict).__name__} as the state, but needs a dict from names to arrays")
@@ -146,9 +146,16 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     for name, (array, _) in records.items():
         if array.dtype != (needed := numpy_type(variables[name].dtype)):
             raise DTypeError(f"nothing was set: {name} is {array.dtype} in the state, but {needed} in the program")
+    left_out = {
+        "the state": [name for name, x in variables.items() if is_parameter(x) and name not in records],
+        "the program": [str(name) for name in state_dict if name not in variables],
+    }
+    lacks = "; ".join(f"{side} lacks {listed(names)}" for side, names in left_out.items() if names)
+    if lacks and not records:
+        raise DataError(f"nothing was set, since no name matched: {lacks}")
     store(variables, records, "the state")
-    if unused := [str(name) for name in state_dict if name not in variables]:
-        warn(f"{len(records)} variables were set, but the program lacks {listed(unused)}")
+    if lacks:
+        warn(f"{len(records)} variables were set, but {lacks}")
 
 
 class _Checkpoint:
