@@ -138,7 +138,8 @@ def test_fork_fields_in_the_older_form_of_layers():
 def test_a_solver_fine_tunes_and_resumes_a_bn_that_its_weights_settled():
     def started():
         solver = solver_of("momentum: 0.5", classifier(layer("BN", "y", "a") + layer("ReLU6", "h", "y")))
-        solver.net.copy_from(weights(*np.ones((4, 1, 5, 1, 1))))
+        with pytest.warns(DemitasseWarning, match="lacks a, b"):
+            solver.net.copy_from(weights(*np.ones((4, 1, 5, 1, 1))))
         return solver
 
     first, second = started(), started()

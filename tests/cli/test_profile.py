@@ -58,7 +58,7 @@ def test_a_caffe_solver_neither_tests_nor_saves(cli):
     ("line", "message"),
     [
         ("lenett", "'lenett' is no file, and none of lenet, vgg"),
-        ("net.py", "needs to be lenet, vgg, resnet32, resnet18, resnet50, mobilenet, or FILE.py:FUNCTION"),
+        ("net.py", "needs to be lenet, vgg, resnet32, resnet18, resnet50, resnet50_v1.5, mobilenet"),
         ("net.prototxt --batch 2", "--batch is for native models"),
         ("net.prototxt --train", "net.prototxt"),
         ("solver.prototxt", "solver.prototxt"),

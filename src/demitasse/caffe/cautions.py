@@ -43,7 +43,8 @@ def _uses_empty_statistics(node: Node) -> bool:
         return False
     options = node.message.batch_norm_param
     uses_stored = options.use_global_stats if options.HasField("use_global_stats") else not node.layer.training
-    return bool(uses_stored) and not np.asarray(node.layer.blobs[2]._value()).any()
+    witness = node.layer.blobs[2 if len(node.layer.blobs) == 3 else 1]  # the count, or NVIDIA's plain variances
+    return bool(uses_stored) and not np.asarray(witness._value()).any()
 
 
 def of_idle_backward(nodes: Sequence[Node]) -> None:
