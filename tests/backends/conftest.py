@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from agreement import BUILDS
 
+from demitasse.backends.cpu import algorithms
 from demitasse.compiler import memory
 
 
@@ -9,6 +10,11 @@ from demitasse.compiler import memory
 def build(request):
     """Each build of the kernels that this machine can run."""
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def winograd_on_small_layers_too(monkeypatch):
+    monkeypatch.setattr(algorithms, "_START_COST", 0)
 
 
 @pytest.fixture(autouse=True)

@@ -106,7 +106,7 @@ class Flow:
         ids = [id(blob._data.variable) for layer in self.layers for blob in layer.blobs]
         return [*ids, sum(len(layer._states) for layer in self.layers)]
 
-    def forward(self, inputs: Sequence[Tensor], shown: Sequence[int]) -> list[Tensor]:
+    def forward(self, shown: Sequence[int], *inputs: Tensor) -> list[Tensor]:
         values = Values(self, inputs).advance()
         return [values.latest[index] for index in shown]
 

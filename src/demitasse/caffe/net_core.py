@@ -20,10 +20,16 @@ from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.registry import TYPES
 from demitasse.caffe.store import adopted
 from demitasse.core.errors import ShapeError
-from demitasse.core.spec import Array
+from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import as_array
 
 Path = str | os.PathLike  # type: ignore[type-arg]  # with its argument, `isinstance` would refuse it
+
+
+def _spreads(given: Shape, shape: Shape) -> bool:
+    """Whether pycaffe takes an array for a blob: it has the batch's size, and broadcasts."""
+    sizes = zip(reversed(given), reversed(shape), strict=False)
+    return given[:1] == shape[:1] and len(given) <= len(shape) and all(a in (1, b) for a, b in sizes)
 
 
 class NetCore:
@@ -304,25 +310,22 @@ class NetCore:
 
     def _fill(self, field: str, names: Sequence[str], given: Mapping[str, Any]) -> None:
         """Write the data or the diffs of all the named blobs, or of none."""
-        if given and set(given) != set(names):
+        if given and given.keys() != set(names):
             kind = "inputs" if field == "data" else "outputs"
             raise UsageError(f"got the {field} of {sorted(given)}, but needs that of all the {kind}, {list(names)}")
         fitted: dict[Activation, Array] = {}
         for name, values in given.items():
             blob = self._blobs[self._blob_names.index(name)]
-            array = as_array(values.data if isinstance(values, Blob) else values, np.float32)
-            sizes = zip(reversed(array.shape), reversed(blob.shape), strict=False)
-            if (
-                array.shape[:1] != blob.shape[:1]
-                or array.ndim > len(blob.shape)
-                or any(a not in (1, b) for a, b in sizes)
-            ):
+            array = as_array(values.data if isinstance(values, Blob) else values, float32)
+            if array.shape == blob._shape:
+                fitted[blob] = array
+            elif _spreads(array.shape, blob.shape):
+                fitted[blob] = np.broadcast_to(array, blob.shape).copy()
+            else:
                 cure = f"net.blobs[{name!r}].reshape(*array.shape) comes first" if field == "data" else "it must match"
                 raise ShapeError(f"got the {field} of {name} in the shape {array.shape}, not {blob.shape}: {cure}")
-            fitted[blob] = array
         for blob, array in fitted.items():
-            store = blob._data if field == "data" else blob._diff
-            store.write(adopted(array if array.shape == blob.shape else np.broadcast_to(array, blob.shape).copy()))
+            (blob._data if field == "data" else blob._diff).write(adopted(array))
 
     def _load(self, source: Any, format: Literal["binary", "hdf5"] | None, **options: bool) -> None:
         loading.load([self._assembly], [source], format, **options)

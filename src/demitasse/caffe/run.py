@@ -1,7 +1,7 @@
 """Runs consecutive function layers as one plan, between the blobs that they read and write."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Protocol
 
@@ -20,7 +20,13 @@ from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 
 _MOST_SHAPES = 16  # of the inputs, for which the other blobs' shapes are remembered
+_MOST_VIEWS = 4  # sets of observed blobs, whose forward plans are kept
 _shape_of = attrgetter("_shape")
+
+
+def _compiled_forward(flow: Flow, shown: tuple[int, ...]) -> Compiled:
+    """Its arguments are tensors alone, which makes the quickest call."""
+    return Compiled(partial(flow.forward, shown), warn=False)
 
 
 class Update(Protocol):
@@ -64,8 +70,8 @@ class Run:
         shown, this = self._begin(inputs, {})
         try:
             with record(False):
-                self.compiled = self._forward
-                data = self._forward(inputs, shown)
+                self.compiled = self._forward_showing(shown)
+                data = self.compiled(*inputs)
         except BaseException:
             self._restore(inputs)
             raise
@@ -144,16 +150,17 @@ class Run:
             weights = (blob._data.variable for layer in layers for blob in layer.blobs)
             self._state, self._weights = Pins(state), Pins(w for w in weights if w not in state)
             self._learning, self._past_flow = self.flow.learning(), self.flow.as_now()
-            self._forward = Compiled(self.flow.forward, warn=False)
+            self._forward_showing = lru_cache(_MOST_VIEWS)(partial(_compiled_forward, self.flow))
             self._backward = Compiled(self.flow.backward, warn=False)
             self._forward_backward = Compiled(self.flow.forward_backward, warn=False)
 
     def _begin(self, inputs: Sequence[Tensor], seeds: Seeds) -> tuple[tuple[int, ...], Pass]:
         """Return the tops that the plan has to make, and the record that stands in for all others."""
         self.latest.forward = this = Pass(self._past_flow, inputs, self._state.take(), seeds)
-        shown = [top for top, store, always, _ in self._written if always or store.is_observed]
-        for _, store, _, content in self._written:
-            store.promise(content)
+        shown = []
+        for top, store, always, content in self._written:
+            if store.promise(content) or always:
+                shown.append(top)
         return tuple(shown), this
 
     def _restore(self, inputs: Sequence[Tensor]) -> None:

@@ -76,9 +76,11 @@ class Store:
         if self._root() is not None:
             self._show()
 
-    def promise(self, content: Content) -> None:
-        """Write, but leave living views as they are until someone looks again."""
+    def promise(self, content: Content) -> bool:
+        """Write, but leave living views as they are until someone looks again. Return `is_observed`, as it was."""
+        was_observed = self._was_read or self._root() is not None
         self._content, self._shown, self._was_read = content, False, False
+        return was_observed
 
     @property
     def is_observed(self) -> bool:

@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from types import MethodType
 from typing import Any, NoReturn
 
@@ -25,6 +26,7 @@ from demitasse.core.variable import is_variable_memory, transaction, watch_kinds
 from demitasse.ops.ragged import Ragged
 
 _DATA = Tensor, np.ndarray, np.generic, Ragged
+_kind_of = attrgetter("_value.spec", "_variable")
 _MOST_PLANS = 16  # of one function
 _PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
 
@@ -40,6 +42,18 @@ def _is_data(item: Any) -> bool:
     return isinstance(item, _DATA)
 
 
+def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Any]:
+    """Most calls have only tensors and arrays, and need no walk."""
+    if not kwargs and {Tensor, np.ndarray}.issuperset(map(type, args)):
+        return list(args), _plain_structure(len(args))
+    return tree.flatten((args, kwargs), _is_data)
+
+
+@functools.cache
+def _plain_structure(count: int) -> Any:
+    return tree.flatten(((np.empty(0),) * count, {}), _is_data)[1]
+
+
 def _borrowed(x: Any) -> Tensor:
     """A plan only reads its arguments and keeps none, so an array needs no copy unless the plan may change it."""
     return x if isinstance(x, Tensor) else Tensor(Value.of(as_array(x, copy=is_variable_memory(x) or None)))
@@ -47,6 +61,8 @@ def _borrowed(x: Any) -> Tensor:
 
 def _firsts(arguments: list[Tensor]) -> tuple[int, ...]:
     """For each argument, the first place at which the same tensor stands. A gradient for one is a gradient for all."""
+    if len(arguments) == 1:
+        return (0,)
     places: dict[Value, int] = {}
     return tuple(places.setdefault(x._value, place) for place, x in enumerate(arguments))
 
@@ -58,9 +74,6 @@ class _Entry:
     watched: list[Callable[[], Any]]  # these give the fingerprints of the Modules and Variables that the trace met
     fingerprints: list[Any]
     replay: Replay | None = None  # None if the function has to run eagerly
-
-    def serves(self, digest: int, key: Any) -> bool:
-        return digest == self.digest and key == self.key and self.fingerprints == [take() for take in self.watched]
 
 
 class Compiled:
@@ -84,7 +97,7 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = tree.flatten((args, kwargs), _is_data)
+        leaves, structure = _flattened(args, kwargs)
         mode = _mode()
         # Ragged batches hardly ever repeat their shapes, so no plan would be used twice.
         if context.trace or mode == "never" or any(isinstance(leaf, Ragged) for leaf in leaves):
@@ -92,14 +105,13 @@ class Compiled:
         arguments = list(map(tensor if context.recording else _borrowed, leaves))
         layouts = [layout.strides_of(x._array()) for x in arguments]
         setting = context.recording, context.layer, observed_names(), active_backend()
-        key = structure, tuple((x.spec, x._variable) for x in arguments), _firsts(arguments), tuple(layouts), setting
+        key = structure, tuple(map(_kind_of, arguments)), _firsts(arguments), tuple(layouts), setting
         try:
             digest = hash(key)
         except TypeError as error:
             raise ArgumentError(f"a compiled function needs arrays, tensors or hashable arguments: {error}") from None
 
-        entry = next((entry for entry in self._entries if entry.serves(digest, key)), None)
-        if entry is not None:
+        if (entry := self._find(digest, key)) is not None:
             self._misses.clear()
         elif self._is_restless(digest) and mode == "auto":
             return self._eagerly(leaves, structure)
@@ -136,6 +148,12 @@ class Compiled:
                 raise error  # rounding hid it, and the assignments are undone
         except NonFiniteError as fuller:
             raise fuller from None
+
+    def _find(self, digest: int, key: Any) -> _Entry | None:
+        for entry in self._entries:
+            if digest == entry.digest and key == entry.key and entry.fingerprints == [take() for take in entry.watched]:
+                return entry
+        return None
 
     def _is_restless(self, digest: int) -> bool:
         """Note a call that has no plan, and say whether it is one more of many that never repeat."""

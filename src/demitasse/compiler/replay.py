@@ -21,7 +21,8 @@ class Replay:
     plan: Plan | None = None
 
     def __init__(self, trace: Trace, layouts: list[Strides], result: Any, observed: dict[str, Tensor]) -> None:
-        leaving = result, observed, trace.assigned_rows
+        self._has_more = bool(observed or trace.assigned_rows)  # than the result
+        leaving = (result, observed, trace.assigned_rows) if self._has_more else result
         leaves, self._structure = tree.flatten(leaving, lambda item: isinstance(item, Tensor | Ragged))
         tensors = [leaf.rows if isinstance(leaf, Ragged) else leaf for leaf in leaves]
         # Offsets that a whole trace made can only have come from shapes, so they hold for every call.
@@ -43,9 +44,13 @@ class Replay:
         return [Tensor(Value.of(array)) for array in self.plan._run([x._array() for x in arguments])]
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
-        outputs: list[Any] = self._outputs([*arguments, *(Tensor(Value.of(source())) for source in self._feeds)])
+        if self._feeds:
+            arguments = [*arguments, *(Tensor(Value.of(source())) for source in self._feeds)]
+        outputs: list[Any] = self._outputs(arguments)
         for place, offsets in self._offsets.items():
             outputs[place] = Ragged(outputs[place], offsets)
+        if not self._has_more:
+            return tree.unflatten(self._structure, iter(outputs))
         result, observed, assigned_rows = tree.unflatten(self._structure, iter(outputs))
         for variable, (indices, rows) in assigned_rows.items():
             variable._assign_rows(indices, rows)

@@ -22,7 +22,7 @@ class Value:
 
     @classmethod
     def of(cls, array: Array, literal: bool = False) -> "Value":
-        return cls(Spec(array.shape, array.dtype), array, literal)
+        return cls(tuple.__new__(Spec, (array.shape, array.dtype)), array, literal)  # a call less than Spec(...)
 
 
 @dataclass(eq=False, slots=True)

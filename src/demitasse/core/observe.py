@@ -40,4 +40,4 @@ def tap(name: str, x: Tensor) -> Tensor:
 
 
 def observed_names() -> frozenset[str]:
-    return frozenset().union(*[observer.names for observer in context.observers])
+    return frozenset().union(*[each.names for each in context.observers]) if context.observers else frozenset()

@@ -82,6 +82,8 @@ class Tensor(Operand):
 
 def as_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     """Return an array of one of our types. Python's floats become float32, and narrow types are widened."""
+    if type(data) is np.ndarray and data.dtype is float32 and (dtype is None or dtype is float32):  # as most are
+        return np.array(data, copy=copy)
     try:
         array = np.asarray(data)
     except ValueError as error:

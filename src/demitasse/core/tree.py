@@ -1,6 +1,6 @@
 """Arguments and results may be nested in tuples, lists and dicts."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from demitasse.core.limits import DEEPEST_NESTING, require_shallow
@@ -18,16 +18,17 @@ def _describe(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any], dept
         return None
     if depth > DEEPEST_NESTING:
         require_shallow(depth, "the arguments or results")
+    parts: Iterable[Any]
     if isinstance(item, (tuple, list)):
-        return type(item), None, tuple([_describe(part, is_leaf, leaves, depth + 1) for part in item]) if item else ()
-    if isinstance(item, dict):
-        return (
-            type(item),
-            tuple(item),
-            tuple([_describe(part, is_leaf, leaves, depth + 1) for part in item.values()]) if item else (),
-        )
-    # With a tag, since 1, 1.0 and True are equal, and so are 0.0 and -0.0.
-    return item.hex() if type(item) is float else type(item), item
+        keys, parts = None, item
+    elif isinstance(item, dict):
+        keys, parts = tuple(item), item.values()
+    else:  # with a tag, since 1, 1.0 and True are equal, and so are 0.0 and -0.0
+        return item.hex() if type(item) is float else type(item), item
+    children = []
+    for part in parts:  # every replay comes by here, and before Python 3.12 a comprehension is one more call
+        children.append(_describe(part, is_leaf, leaves, depth + 1))
+    return type(item), keys, tuple(children)
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -36,7 +37,7 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if len(structure) == 2:
         return structure[1]
     kind, keys, children = structure
-    items = [unflatten(child, leaves) for child in children]
+    items = [next(leaves) if child is None else unflatten(child, leaves) for child in children]
     if keys is not None:
         return dict(zip(keys, items, strict=True))
     return kind(items) if kind in (tuple, list) or not hasattr(kind, "_make") else kind._make(items)

@@ -26,6 +26,7 @@ from demitasse.ops.window import Window
 
 _WEIGHT_COST = 12  # fetching or transforming a weight takes about as long as this many products with it
 _TRANSFORM_COST = 12  # likewise for transforming one value of a tile
+_START_COST = 1 << 20  # and for the waits between Winograd's stages, which tell only in the smallest layers
 _FEW_TILES = 256  # with more, transforming the weights at each call costs too little to spend memory on
 
 _Convolution = Conv | ConvInputGradient | ConvWeightGradient
@@ -48,7 +49,7 @@ def _winograd_variant(op: _Convolution, read: Shape, written: Shape) -> str | No
         if variant != "map2" or (window.before == (1, 1) and max(*read[2:], *written[2:]) <= 2):
             tiles = count_tiles(variant, written)
             transforms = tiles * (_panels(depth) * PANEL + columns) * _TRANSFORM_COST
-            costs[variant] = products * (depth * columns * (tiles + _WEIGHT_COST) + transforms)
+            costs[variant] = _START_COST + products * (depth * columns * (tiles + _WEIGHT_COST) + transforms)
     return min(costs, key=costs.__getitem__)
 
 

@@ -75,7 +75,10 @@ def from_packed(blob: Any, owner: str) -> SavedBlob:
     legacy = any(blob.HasField(axis) for axis in _LEGACY_AXES)
     shape = tuple(getattr(blob, axis) for axis in _LEGACY_AXES) if legacy else tuple(blob.shape.dim)
     if not blob.data and not blob.double_data:  # some writers store floats one by one; Caffe's schema packs them
-        blob = converted(converted(blob, caffe_pb2.BlobProto), packed.BlobProto)
+        try:
+            blob = converted(converted(blob, caffe_pb2.BlobProto), packed.BlobProto)
+        except DecodeError:
+            raise WrongFileError(f"{owner} is damaged") from None
     if blob.data or blob.double_data or blob.raw_data_type not in _RAW_TYPES:
         data = _unpack(*_joined(blob.data, blob.double_data), shape, owner)
     else:
