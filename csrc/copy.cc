@@ -48,20 +48,31 @@ struct Copy : Kernel {
       }
   }
 
+  // From a picture's three planes to its pixels. With a fixed count, the compiler makes shuffles of it.
+  HOT static void weave_colours(const From* __restrict from, Index plane, To* __restrict to, Index pixels) {
+    auto weave = [=](Index i) { UNROLL for (int c = 0; c < 3; ++c) to[3 * i + c] = from[c * plane + i]; };
+    Index done = 0;
+    for (; done + kLanes <= pixels; done += kLanes)
+      for (Index i = 0; i < kLanes; ++i) weave(done + i);
+    for (; done < pixels; ++done) weave(done);
+  }
+
   // Tiles keep both sides of a transposition in the cache.
   void copy_rows(const From* from, To* to, Index rows) const {
     const Index last = sizes.size() - 1, columns = sizes[last];
     const Index from_down = from_strides[last - 1], from_across = from_strides[last];
     const Index to_down = to_strides[last - 1], to_across = to_strides[last];
+    if constexpr (std::is_same_v<From, To> && sizeof(To) == sizeof(float)) {
+      const bool transposes = from_down == 1 && to_across == 1;
+      if (transposes && columns == 3 && to_down == 3) return weave_colours(from, from_across, to, rows);
+      if (transposes && columns >= 8)
+        return transpose_rows(reinterpret_cast<const float*>(from), from_across, reinterpret_cast<float*>(to), to_down,
+                              rows, columns);
+    }
     if (columns < 8) {
       for (Index c = 0; c < columns; ++c)
         copy_line(from + c * from_across, from_down, to + c * to_across, to_down, rows);
       return;
-    }
-    if constexpr (std::is_same_v<From, To> && sizeof(To) == sizeof(float)) {
-      if (from_down == 1 && to_across == 1)
-        return transpose_rows(reinterpret_cast<const float*>(from), from_across, reinterpret_cast<float*>(to), to_down,
-                              rows, columns);
     }
     const Index width = from_across > 1 ? kTile : columns;
     for (Index c = 0; c < columns; c += width)

@@ -7,8 +7,12 @@
 
 namespace demitasse {
 
+// Addresses are numbers here, not pointers, since they may run past the end of their array.
+inline void fetch(const float* from, Index floats_ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from) + 4 * floats_ahead), 0, 2);
+}
+
 // Walks memory evenly and without a branch. Many steps name a line that is already on its way.
-// The address is a number, not a pointer, since it may run past the end of its array.
 struct Walk {
   std::uintptr_t next = 0;
   Index bytes = 0;

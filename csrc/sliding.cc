@@ -95,10 +95,13 @@ class Sliding : public Kernel {
       for (const Row* row = rows; row < rows + count; ++row) {
         Vec weights[Taps];
         UNROLL for (int tap = 0; tap < Taps; ++tap) weights[tap] = load(row->weights + tap * next_tap + c);
+        // The processor does not foresee the rows that the next line adds, since channels are the outer loop.
+        const Index ahead = row + Stride >= rows + count && c % kPanel == 0 ? Stride * width * channels : 0;
         const Index step = opaque(channels), first = opaque(left);
         _Pragma("GCC unroll 20") for (int j = 0; j < (Width - 1) * Stride + Taps; ++j) {
           if (__builtin_expect(std::uint64_t(first + j) >= std::uint64_t(width), 0)) continue;
           const Vec value = load(row->pixels + (first + j) * step + c);
+          if (ahead && j < Width * Stride) fetch(row->pixels + (first + j) * step + c, ahead);
           UNROLL for (int i = 0; i < Width; ++i) {
             if (const int tap = j - i * Stride; 0 <= tap && tap < Taps) sums[i][0] += value * weights[tap];
           }
