@@ -155,5 +155,5 @@ def test_a_key_too_long_for_lmdb_is_named(tmp_path):
 def test_without_plyvel_the_error_names_the_extra(tmp_path, monkeypatch):
     write(tmp_path / "db", "leveldb", {b"a": b"1"})
     monkeypatch.setitem(sys.modules, "plyvel", None)
-    with pytest.raises(DemitasseError, match=r'pip install "\.\[leveldb\]"'):
+    with pytest.raises(DemitasseError, match=r'pip install "demitasse\[leveldb\]"'):
         next(read_records(tmp_path / "db", "leveldb"))

@@ -43,7 +43,7 @@ def test_a_folder_is_learnt_and_the_run_is_kept(train, colours):
     assert "3 classes, 54 pictures to train, 6 held out to test" in outcome.out
     assert re.search(r"step 9/9  loss \d\.\d{4}  [\d,]+ pictures/s  \d:\d\d:\d\d left", outcome.out)
     assert "\x1b" not in outcome.out and "top-5" not in outcome.out
-    assert outcome.err.count("\n") == outcome.err.count("extra [plots]") == 1
+    assert outcome.err.count("\n") == outcome.err.count('pip install "demitasse[plots]"') == 1
     files = ["checkpoint.safetensors", "metrics.csv", "model.copy.py", "run.json", "weights.safetensors"]
     assert sorted(os.listdir("run")) == files
     rows = csv.DictReader(Path("run/metrics.csv").read_text().splitlines())

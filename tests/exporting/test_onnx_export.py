@@ -222,5 +222,5 @@ def test_bad_inputs_are_explained(inputs, problem, path):
 @pytest.mark.parametrize("library", ["onnx", "onnxruntime"])
 def test_a_missing_library_names_the_extra(library, path, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(dm.ExportError, match=r"demitasse\[onnx\]"):
+    with pytest.raises(dm.MissingPackageError, match=r"demitasse\[onnx\]"):
         dm.export_onnx(ops.tanh, (2,), path)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from demitasse.caffe import io
 from demitasse.caffe.classifier import PictureNet
-from demitasse.caffe.draw import MissingPackageError
 from demitasse.caffe.errors import UsageError
+from demitasse.core.errors import MissingPackageError
 from demitasse.data.blocks import Array
 
 __all__ = ["Detector"]

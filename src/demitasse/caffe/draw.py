@@ -11,7 +11,8 @@ from demitasse.caffe import registry
 from demitasse.caffe.errors import DefinitionError, UsageError
 from demitasse.caffe.files import definitions
 from demitasse.caffe.proto import caffe_pb2
-from demitasse.core.errors import DemitasseError
+from demitasse.core.errors import MissingPackageError
+from demitasse.core.extras import import_from_extra
 from demitasse.io.atomic import write_atomically
 
 __all__ = [
@@ -40,10 +41,6 @@ _TEXT_FORMATS = "dot", "gv", "raw"
 
 # One name for a node or two for an edge, and attributes, which are quoted already.
 _Statement = tuple[tuple[str, ...], dict[str, str]]
-
-
-class MissingPackageError(DemitasseError, ImportError):
-    """An optional package or program is not installed."""
 
 
 def draw_net(
@@ -98,11 +95,8 @@ def _pydot() -> Any:
 
 
 def _rendered(source: bytes, ext: str) -> bytes:
-    instead = "or draw to a .dot file, which needs nothing"
-    try:
-        import graphviz
-    except ImportError:
-        raise MissingPackageError(f"drawing a {ext} needs `pip install 'demitasse[plots]'`; {instead}") from None
+    instead = "draw to a .dot file, which needs nothing"
+    graphviz = import_from_extra("plots", "graphviz", f"drawing a {ext}", instead)
     if ext not in graphviz.FORMATS:
         raise UsageError(f"Graphviz has no format {ext!r}; common ones are png, svg, pdf, jpg and dot")
     try:
@@ -110,7 +104,7 @@ def _rendered(source: bytes, ext: str) -> bytes:
     except graphviz.ExecutableNotFound:
         raise MissingPackageError(
             f"drawing a {ext} needs Graphviz's program `dot` on the PATH; install it with `apt install graphviz`, "
-            f"`brew install graphviz` or `conda install graphviz`, {instead}"
+            f"`brew install graphviz` or `conda install graphviz`, or {instead}"
         ) from None
     except graphviz.CalledProcessError as error:
         raise UsageError(f"Graphviz could not draw a {ext}: {error.stderr.decode(errors='replace').strip()}") from None

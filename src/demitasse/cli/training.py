@@ -13,6 +13,7 @@ from demitasse.cli.examining import Answers, Examiner
 from demitasse.cli.run_folder import Result
 from demitasse.cli.starting import Job
 from demitasse.cli.terminal import counted, say, tell
+from demitasse.core.extras import install_command
 from demitasse.core.threads import get_threads
 from demitasse.train import EpochEnd, EpochStart, Event, StepEnd
 
@@ -53,7 +54,7 @@ def _introduce(job: Job) -> None:
     if not job.is_new:
         say(f"resuming in epoch {job.trainer.epoch + 1}, after {counted(job.trainer.optimizer.steps, 'step')}")
     if not plots.installed():
-        tell("note", "for curves, a confusion matrix and TensorBoard events, install the extra [plots]")
+        tell("note", f"for curves, a confusion matrix and TensorBoard events, run `{install_command('plots')}`")
 
 
 class _Training:

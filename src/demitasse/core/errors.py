@@ -36,6 +36,10 @@ class MissingFileError(DemitasseError, FileNotFoundError):
     """A file or folder is not there, and could not be fetched."""
 
 
+class MissingPackageError(DemitasseError, ImportError):
+    """An optional package or program is not installed. The message says how to install it."""
+
+
 class WriteError(DemitasseError, OSError):
     """A file could not be written. What lay under its name is intact."""
 

@@ -1,6 +1,5 @@
 """`export_onnx`: trace, translate, write, check, and only then keep."""
 
-import importlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from demitasse.compiler.compiled import Compiled
 from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning
+from demitasse.core.extras import import_from_extra
 from demitasse.core.spec import is_known
 from demitasse.exporting import opened
 from demitasse.exporting.free_batch import PROBES, for_any_batch
@@ -137,7 +137,4 @@ def _by_name(model: OpenedModel, *inputs: Any) -> Any:
 
 def _require_libraries() -> None:
     for name in "onnx", "onnxruntime":
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise ExportError(f"exporting needs {name} ({error}); run: pip install 'demitasse[onnx]'") from None
+        import_from_extra("onnx", name, "exporting")

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from demitasse.caffe.errors import UsageError
+from demitasse.core.extras import import_from_extra
 
 NAME = "a LevelDB"
 TELLING_FILE = "CURRENT"
@@ -81,14 +81,7 @@ def writing(folder: Path) -> Iterator[Callable[[Sequence[Record]], None]]:
 
 
 def _plyvel() -> Any:
-    try:
-        import plyvel
-    except ImportError as error:
-        raise UsageError(
-            f"a LevelDB needs the package plyvel, which did not load ({error}); "
-            'run `pip install ".[leveldb]"` in the folder of demitasse'
-        ) from error
-    return plyvel
+    return import_from_extra("leveldb", "plyvel", "a LevelDB")
 
 
 def _text(error: Exception) -> str:

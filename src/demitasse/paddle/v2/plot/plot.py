@@ -5,13 +5,13 @@ import os
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning
+from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.extras import import_from_extra
 from demitasse.io.atomic import write_atomically
 from demitasse.paddle.unsupported import refusing
 
@@ -55,8 +55,7 @@ class Ploter:
             warnings.warn(message, DemitasseWarning, stacklevel=2)
 
     def _drawn(self, file_format: str) -> bytes:
-        if not find_spec("matplotlib"):
-            raise DemitasseError("Ploter needs matplotlib: pip install matplotlib, or set DISABLE_PLOT=True")
+        import_from_extra("plots", "matplotlib", "Ploter", "set DISABLE_PLOT=True")
         from matplotlib.figure import Figure
 
         figure, content = Figure(layout="constrained"), io.BytesIO()
