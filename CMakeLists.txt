@@ -5,16 +5,28 @@ set(CMAKE_CXX_STANDARD 17)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" OR MSVC)
+  message(FATAL_ERROR "The kernels use the vector extensions of GCC and Clang. Set CXX to g++ or clang++.")
+endif()
 file(GLOB sources CONFIGURE_DEPENDS csrc/*.cc)
+list(FILTER sources EXCLUDE REGEX "bindings.cc$")
 
 # Each instruction set gets a module of its own. In one binary, the linker could hand the plain build
 # an AVX-512 copy of some inline function.
 function(add_kernels name)
-  nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN demitasse_${name} ${sources})
+  # The kernels do not see nanobind, whose path is new in each of pip's builds. So only changed ones are compiled again.
+  add_library(${name} OBJECT ${sources})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(${name} PUBLIC -O2 -Wall -Wextra -ffp-contract=fast -fno-math-errno -fno-strict-aliasing
+                         -fno-stack-protector ${ARGN})
+  target_precompile_headers(${name} PRIVATE csrc/kernel.h)
+
+  nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN demitasse_${name} csrc/bindings.cc)
   target_compile_definitions(_${name} PRIVATE DEMITASSE_MODULE=_${name})
-  target_compile_options(_${name} PRIVATE -O2 -Wall -Wextra -ffp-contract=fast -fno-math-errno -fno-strict-aliasing ${ARGN})
-  target_precompile_headers(_${name} PRIVATE csrc/kernel.h)
-  target_link_libraries(_${name} PRIVATE Threads::Threads)
+  target_link_libraries(_${name} PRIVATE ${name} Threads::Threads)
+  if(WIN32)
+    target_link_options(_${name} PRIVATE --rtlib=compiler-rt)  # for __builtin_cpu_supports
+  endif()
   install(TARGETS _${name} LIBRARY DESTINATION demitasse/backends/cpu)
 endfunction()
 

@@ -8,7 +8,7 @@ IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/da
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test lint format bench fuzz sanitize endure against-caffe against-fluid clean
+.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -29,6 +29,7 @@ test: lint
 	$(PYTEST)
 	DEMITASSE_COMPILE=never DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
 	DEMITASSE_COMPILE=always DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
+	$(BIN)/python tools/check_packages.py wheel
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -53,15 +54,24 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/many_cores.py $(WORKLOADS)
 	$(BIN)/python benchmarks/input_cost.py
+	$(BIN)/python benchmarks/check_cost.py
 	$(BIN)/python benchmarks/front_end_cost.py $(WORKLOADS)
 	$(BIN)/python benchmarks/v2_cost.py
 	$(BIN)/python benchmarks/fluid_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
 	$(BIN)/python benchmarks/dygraph_race.py
 
-# Long checks. `make test` has a quick form of the first.
+# Long checks. `make test` has a quick form of the first two.
+packages: $(INSTALLED)
+	$(BIN)/python tools/check_packages.py archive
+	$(BIN)/python tools/check_packages.py git
+
 fuzz: $(INSTALLED)
 	$(BIN)/python tools/fuzz.py $(TARGETS)
+
+versions: $(INSTALLED)
+	$(BIN)/python tools/check_packages.py tests --python $(or $(OLDEST),python3.10) --lowest
+	$(BIN)/python tools/check_packages.py tests --python $(or $(NEWEST),python3.14)
 
 sanitize: $(INSTALLED)
 	$(BIN)/python tools/sanitize.py address

@@ -18,7 +18,7 @@ from demitasse.paddle.v2.parameters import Parameters
 
 @pytest.fixture
 def small_machine(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_BYTES", 1 << 28)
+    monkeypatch.setattr(limits, "machine_bytes", lambda: 1 << 28)
     monkeypatch.setattr(unpacking, "ALWAYS_ALLOWED", 1 << 20)
 
 

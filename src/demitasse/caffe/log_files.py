@@ -1,6 +1,7 @@
 """The files that `-log_dir` asks for, under glog's names."""
 
 import os
+import platform
 import sys
 from contextlib import suppress
 from datetime import datetime
@@ -38,7 +39,7 @@ class LogFiles:
             self._failed = True
 
     def _start(self, level: int) -> None:
-        now, host, user = datetime.now(), os.uname().nodename, os.environ.get("USER", "invalid-user")
+        now, host, user = datetime.now(), platform.node(), os.environ.get("USER", "invalid-user")
         name = f"{self._program}.{host}.{user}.log.{_LEVELS[level]}.{now:%Y%m%d-%H%M%S}.{os.getpid()}"
         path, link = self._folder / name, self._folder / f"{self._program}.{_LEVELS[level]}"
         with path.open("a", encoding="utf-8") as file:

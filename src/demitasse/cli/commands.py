@@ -277,3 +277,11 @@ def run(
     For example: demitasse run --py2 train.py
     """
     launch(script, arguments or [], py2=py2, device=device)
+
+
+@app.command()
+def doctor() -> None:
+    """Show versions, kernels, threads, the GPU, extras and the data folder."""
+    from demitasse.cli.doctor import report
+
+    report()

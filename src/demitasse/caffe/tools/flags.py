@@ -157,7 +157,7 @@ def command(main: Callable[[Sequence[str] | None], None]) -> EntryPoint:
                 return 128 + signal.SIGINT
             except BrokenPipeError:
                 log.outlive_reader()
-                return 128 + signal.SIGPIPE
+                return 141  # as a shell reports SIGPIPE
         return 0
 
     return entry_point

@@ -17,10 +17,11 @@ _EFFECTS: dict[str, Action] = {"stop": "stop", "snapshot": "snapshot", "none": N
 def requested_by_signals(sigint_effect: str, sighup_effect: str) -> Iterator[Callable[[], Action]]:
     """Catch both signals within the block. It gets a function that returns each request once, and then None."""
     actions: dict[int, Action] = {}
-    for number, effect in (signal.SIGHUP, sighup_effect), (signal.SIGINT, sigint_effect):
+    for name, effect in ("SIGHUP", sighup_effect), ("SIGINT", sigint_effect):
         if effect not in _EFFECTS:
-            raise UsageError(f"-{number.name.lower()}_effect is {effect!r}, but needs to be stop, snapshot or none")
-        actions[number] = _EFFECTS[effect]
+            raise UsageError(f"-{name.lower()}_effect is {effect!r}, but needs to be stop, snapshot or none")
+        if name in signal.Signals.__members__:  # Windows has no SIGHUP
+            actions[signal.Signals[name]] = _EFFECTS[effect]
     pending: dict[int, Action] = {}
 
     def note(number: int, _frame: object) -> None:
