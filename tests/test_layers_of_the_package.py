@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).parent.parent / "src" / "demitasse"
 ORDER = [
     "core",
     "ops",
+    "ranks",
     "backends",
     "compiler",
     "io",
@@ -50,7 +51,7 @@ def test_imports_run_one_way(folder):
     } == {}
 
 
-@pytest.mark.parametrize("folder", ORDER[:4])
+@pytest.mark.parametrize("folder", ORDER[:5])
 def test_the_engine_names_no_framework(folder):
     texts = {path.name: path.read_text(encoding="utf-8") for path in (PACKAGE / folder).rglob("*.py")}
     assert [name for name, text in texts.items() if re.search("caffe|paddle|fluid|torch", text, re.IGNORECASE)] == []

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from demitasse import backends, data, models, nn, ops, optim, runner, train
+from demitasse import backends, data, models, nn, ops, optim, ranks, runner, train
 from demitasse.compiler import Compiled, KernelInfo, KernelTime, Plan, Profile, compile, profile
 from demitasse.core.context import record
 from demitasse.core.errors import (
@@ -78,6 +78,7 @@ __all__ = [
     "ops",
     "optim",
     "profile",
+    "ranks",
     "record",
     "runner",
     "seed",

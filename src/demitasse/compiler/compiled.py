@@ -143,7 +143,7 @@ class Compiled:
     def _explain(self, error: NonFiniteError, leaves: list[Any], structure: Any) -> NoReturn:
         """A plan keeps too little to say where a bad value began. It changed nothing, so an eager call can look."""
         try:
-            with transaction():
+            with transaction(), changed(explaining=True):
                 self._call(list(map(tensor, leaves)), structure)
                 raise error  # rounding hid it, and the assignments are undone
         except NonFiniteError as fuller:

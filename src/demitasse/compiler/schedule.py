@@ -42,7 +42,7 @@ class Schedule:
         self.times: dict[Node, Time] = {}
         for node in graph.nodes:
             if not backend.can_fuse(node):
-                light = node.op.is_view or isinstance(node.op, Check | Increment)
+                light = node.op.is_view or node.op.runs_early or isinstance(node.op, Check | Increment)
                 self.kernels[node] = backend.kernel_for(node)
                 self._add(node, Role.LIGHT if light else Role.ANCHOR)
             elif node.op.elementwise:

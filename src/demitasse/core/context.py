@@ -17,6 +17,7 @@ class _Context(threading.local):
     trace: "Trace | None" = None  # ops are noted here instead of running
     recording: bool = False  # ops leave their calls on their results, for `vjp`
     layer: str = ""  # named in errors and plans
+    explaining: bool = False  # a failed call is being repeated, to find out why
     observers: tuple[Any, ...] = ()
     journal: dict[Any, Any] | None = None  # how to undo each assignment of a transaction
     stand_ins: "dict[Variable, Tensor] | None" = None  # tensors that Variables read as, and that take their assignments

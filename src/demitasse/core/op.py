@@ -21,6 +21,7 @@ class Op:
     elementwise: ClassVar[bool] = False  # each output element needs only the input elements at its place
     is_view: ClassVar[bool] = False  # the output is the input under other strides
     has_effect: ClassVar[bool] = False  # it must run even if nothing uses its outputs
+    runs_early: ClassVar[bool] = False  # a plan runs it as soon as its inputs are there, not where it was traced
     is_composite: ClassVar[bool] = False  # its outputs may feed each other, so `backward` serves them too
     derives_weights: ClassVar[bool] = False  # worth computing ahead when its inputs do not change
 

@@ -14,7 +14,7 @@ from demitasse.core.seeds import resolve_seed
 from demitasse.data import checks, stages
 from demitasse.data.background import prefetched
 from demitasse.data.blocks import Item, Source
-from demitasse.data.reader import Reader
+from demitasse.data.reader import Reader, pieces
 from demitasse.data.sampling import Ids, held_out, shuffled
 
 Size = int | Sequence[int]
@@ -45,6 +45,7 @@ class Pipeline:
     _ragged: tuple[int, ...] = ()  # the parts of an item that are sequences
     _batch_functions: tuple[Callable[..., Any], ...] = ()
     _prefetch_depth: int = 0
+    _is_for_all_ranks: bool = False  # they divide each batch, instead of taking one each
 
     def __len__(self) -> int:
         """The number of items in an epoch: samples, or batches after `batch`."""
@@ -200,13 +201,9 @@ class Pipeline:
         if start > len(self):
             raise ArgumentError(f"the start is {start}, but an epoch has only {len(self)} items")
         ids = self._order(number)[start * (self._batch_size or 1) :]
-        reader = Reader(self._source, self._stages, number)
-        items = (
-            reader.batches(ids, self._batch_size, self._ragged, self._batch_functions)
-            if self._batch_size
-            else reader.samples(ids)
-        )
-        return prefetched(items, self._prefetch_depth) if self._prefetch_depth else items
+        if self._batch_size:
+            return self._batches_of(number, list(pieces(ids, self._batch_size)))
+        return self._ahead(Reader(self._source, self._stages, number).samples(ids))
 
     # Asking about them
 
@@ -239,6 +236,13 @@ class Pipeline:
     def _sample_count(self) -> int:
         count = len(self._ids) if self._limit is None else self._limit
         return count - count % self._batch_size if self._batch_size and self._drop_last else count
+
+    def _batches_of(self, epoch: int, batches: Sequence[Ids]) -> Generator[Item, None, None]:
+        reader = Reader(self._source, self._stages, epoch)
+        return self._ahead(reader.batches(batches, self._ragged, self._batch_functions))
+
+    def _ahead(self, items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+        return prefetched(items, self._prefetch_depth) if self._prefetch_depth else items
 
     def _refuse_batches(self, what: str) -> None:
         if self._batch_size:

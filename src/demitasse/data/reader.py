@@ -28,19 +28,19 @@ class Reader:
 
     def samples(self, ids: Ids) -> Generator[Item, None, None]:
         """Yield these samples one by one."""
-        tasks = _pieces(ids, UNBATCHED_ROWS if self.source.in_memory else 1)
+        tasks = pieces(ids, UNBATCHED_ROWS if self.source.in_memory else 1)
         with closing(self._run(list, tasks)) as results:
             for block in chain.from_iterable(results):
                 yield from block.items()
 
     def batches(
-        self, ids: Ids, size: int, ragged: Sequence[int], functions: Sequence[Callable[..., Any]]
+        self, batches: Sequence[Ids], ragged: Sequence[int], functions: Sequence[Callable[..., Any]]
     ) -> Generator[Item, None, None]:
-        """Yield these samples in batches, each passed through `functions`."""
-        task_size = size if self.source.in_memory else min(size, FILES_PER_TASK)
-        tasks = (task for batch in _pieces(ids, size) for task in _pieces(batch, task_size))
+        """Yield a batch of each of these sets of samples, passed through `functions`."""
+        task_size = max(map(len, batches), default=1) if self.source.in_memory else FILES_PER_TASK
+        tasks = (task for batch in batches for task in pieces(batch, task_size))
         with closing(self._run(lambda blocks: list(blocks) if ragged else [joined(blocks)], tasks)) as results:
-            for batch in _pieces(ids, size):
+            for batch in batches:
                 blocks = chain.from_iterable(islice(results, math.ceil(len(batch) / task_size)))
                 item: Item = joined_ragged(blocks, ragged) if ragged else joined(blocks).finished().columns
                 for function in functions:
@@ -65,5 +65,5 @@ class Reader:
         return (block.finished() for block in blocks)
 
 
-def _pieces(ids: Ids, size: int) -> Iterator[Ids]:
+def pieces(ids: Ids, size: int) -> Iterator[Ids]:
     return (ids[start : start + size] for start in range(0, len(ids), size))

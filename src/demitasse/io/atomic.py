@@ -7,12 +7,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from demitasse.core.errors import DemitasseError, WriteError
+from demitasse.ranks.joining import write_once
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Make `data` the content of `path`, or raise WriteError and leave the old file as it was."""
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
+    """Make `data` the content of `path`, or raise WriteError and leave the old file as it was.
+
+    Of ranks that all write one path, only the first does.
+    """
+
+    def write() -> None:
+        with replacing(path) as temporary:
+            temporary.write_bytes(data)
+
+    write_once(path, write)
 
 
 @contextmanager

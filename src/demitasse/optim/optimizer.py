@@ -24,6 +24,7 @@ from demitasse.ops.random import Increment
 from demitasse.ops.rules import require_list
 from demitasse.optim.schedules import Schedule
 from demitasse.optim.stages import Stage, StepState
+from demitasse.ranks.joining import warn_if_alone
 
 
 class Optimizer(Watched, Explained):
@@ -80,6 +81,7 @@ class Optimizer(Watched, Explained):
 
     def update(self, parameters: Sequence[Variable], gradients: Sequence[TensorLike | None]) -> None:
         """Take one step. A parameter whose gradient is None, or that is not trainable, stays as it is."""
+        warn_if_alone("an optimizer's `update`", "train with a Step or a Trainer")
         require_list(parameters, "update", "Variables")
         require_list(gradients, "update", "gradients")
         if strays := [type(w).__name__ for w in parameters if not isinstance(w, Variable)]:

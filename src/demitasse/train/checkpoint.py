@@ -22,6 +22,7 @@ class Position:
     samples: int = 0
     batches: int | None = None  # in an epoch, and ...
     seeds: list[int] = field(default_factory=list)  # ... the random stages' seeds, of the data trained on
+    ranks: int = 1  # that trained last
 
 
 def save(path: PathLike, model: Module, optimizer: Optimizer, position: Position) -> None:
@@ -32,7 +33,9 @@ def save(path: PathLike, model: Module, optimizer: Optimizer, position: Position
         raise DataError(f"{path} was not written: {strays[0]} is trained, but is not an attribute of the model")
     for (slot, parameter), variable in optimizer._slots.variables.items():
         variables[f"optimizer/{slot}/{names[parameter]}"] = variable
-    state = {"position": asdict(position), "steps": optimizer.steps, "slots": optimizer._slot_names()}
+    place = asdict(position)
+    ranks = {"ranks": count} if (count := place.pop("ranks")) > 1 else {}
+    state = {"position": place, "steps": optimizer.steps, "slots": optimizer._slot_names(), **ranks}
     state["unbuilt"] = unbuilt_names(model, path)
     write_tensors(path, "checkpoint", arrays_to_save(variables, path), state)
 
@@ -43,6 +46,7 @@ def load(path: PathLike, model: Module, optimizer: Optimizer) -> Position:
         raise DataError(f"{path} holds only weights, but resuming needs a checkpoint; `nn.load_weights` takes it")
     try:
         position, steps, slots = Position(**file.state["position"]), int(file.state["steps"]), file.state["slots"]
+        position.ranks = int(file.state.get("ranks", 1))
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path} is damaged: its training state cannot be read ({error})") from None
     if slots != optimizer._slot_names():

@@ -1,7 +1,7 @@
 """The training step that every front end shares: accumulate, reduce, apply."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,16 @@ from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.rows import Gradient, RowGradient, numbers_of, whole
 from demitasse.core.tape import pull_back_rows, trainable_variables
 from demitasse.core.tensor import Tensor
+from demitasse.core.trace import feed
 from demitasse.core.variable import Variable, slot_for, transaction
 from demitasse.ops.embedding import padded
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
+from demitasse.ranks.aligning import align, warn_if_same
+from demitasse.ranks.collectives import combined
+from demitasse.ranks.joining import group, together
+from demitasse.train.sharing import variables_behind
 
 Reduce = Callable[[list[Tensor]], list[Tensor]]
 
@@ -63,8 +68,10 @@ class Step:
     plan, and returns that result. A label out of range, or a loss or gradient that is not finite, raises before
     anything changes, batch-norm statistics included. With a Ragged in the batch, only the update is a plan.
 
-    `reduce`, if given, maps the list of gradients to a new one between the other two parts, as ranks do to combine
-    theirs. It is traced, so plain Python in it belongs in `ops.python_call`.
+    `reduce`, if given, maps the list of gradients to a new one between the other two parts. It is traced, so plain
+    Python in it belongs in `ops.python_call`.
+
+    On several ranks, each gives a batch of its own and gets its own result, and `reduce` gets their mean gradients.
     """
 
     def __init__(
@@ -78,7 +85,10 @@ class Step:
             raise ArgumentError(f"got the optimizer {optimizer!r}, but needs one such as optim.SGD(0.1)")
         if not callable(objective) or not (reduce is None or callable(reduce)):
             raise ArgumentError(f"Step got the objective {objective!r} and reduce={reduce!r}, but needs functions")
-        self._objective, self._update = objective, functools.partial(apply_gradients, optimizer, reduce=reduce)
+        self._objective, self._optimizer = objective, optimizer
+        self._update = functools.partial(apply_gradients, optimizer, reduce=reduce)
+        self._ranks = group()
+        self._is_aligned, self._weight = self._ranks is None, 1 / self._ranks.count if self._ranks else 1.0
         self._sums: dict[Variable, Variable] = {}
         self._rests, self._was_ragged = optimizer._rests, False
         self._pending = 0  # batches accumulated ...
@@ -101,7 +111,8 @@ class Step:
 
     def __call__(self, *batch: Any) -> Any:
         if not self._pending:
-            with record(False):
+            with record(False), together():
+                self._align(batch)
                 self._was_ragged = bool(tree.flatten(batch, lambda item: isinstance(item, Ragged))[0])
                 return self._run_ragged(*batch) if self._was_ragged else self._whole(*batch)
         result = self.accumulate(*batch)
@@ -110,7 +121,8 @@ class Step:
 
     def accumulate(self, *batch: Any) -> Any:
         """Run forward and backward, and add to `gradients`."""
-        with record(False):
+        with record(False), together():
+            self._align(batch)
             result, reached = self._accumulate(*batch)
         self._reached |= dict.fromkeys(reached)
         self._pending += 1
@@ -120,9 +132,27 @@ class Step:
         """Reduce the mean of the accumulated gradients, update the parameters with it, and clear `gradients`."""
         if not self._pending:
             raise ArgumentError("apply got no gradients: call `accumulate` first")
-        with record(False):
+        with record(False), together():
             self._apply(np.array(self._pending), tuple(self._reached), tuple(w.trainable for w in self._reached))
         self._pending, self._reached = 0, {}
+
+    def _align(self, batch: Sequence[Any], named: Mapping[str, Variable] = {}, layers: Iterable[str] = ()) -> None:
+        """Before the first step, take rank 0's values."""
+        if self._is_aligned or not self._ranks:
+            return
+        known = set(named.values())
+        others = [w for w in variables_behind(self._objective, batch) if w not in known]
+        variables = {**named, **{f"Variable {number}": w for number, w in enumerate(others)}}
+        align(self._ranks, variables, [*layers, f"{self._optimizer.steps} steps behind it"])
+        if not named:
+            warn_if_same(self._ranks, batch, "choose each one's by `ranks.rank()`, or use `Trainer.fit`")
+        self._is_aligned = True
+
+    def _combined(self, gradients: Mapping[Variable, Gradient]) -> Mapping[Variable, Gradient]:
+        if not self._ranks:
+            return gradients
+        weight = feed(lambda _: np.array(self._weight, np.float32), self)
+        return combined(self._ranks, {w: g if self._rests(w) else whole(g) for w, g in gradients.items()}, weight)
 
     def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Gradient]]:
         with record():
@@ -138,7 +168,7 @@ class Step:
 
     def _run_whole(self, *batch: Any) -> Any:
         result, gradients = self._differentiate(*batch)
-        self._update(gradients, checked=True)
+        self._update(self._combined(gradients), checked=True)
         return result
 
     def _run_ragged(self, *batch: Any) -> Any:
@@ -146,6 +176,7 @@ class Step:
         outer = context.journal
         with transaction():
             result, gradients = self._backward(*batch)
+            gradients = self._combined(gradients)
             with changed(journal=outer):  # it comes last and is all or nothing, so what it changes needs no copy
                 self._finish({w: self._steady(w, g) for w, g in gradients.items()}, checked=True)
         return result
@@ -166,6 +197,6 @@ class Step:
     def _run_apply(self, count: Tensor, parameters: tuple[Variable, ...], trainable: tuple[bool, ...]) -> None:
         """The last two arguments are there to key the plan."""
         means = {w: self._sums[w] / count for w, moves in zip(parameters, trainable, strict=True) if moves}
-        self._update(means, checked=False)
+        self._update(self._combined(means), checked=False)
         for w in parameters:
             self._sums[w].assign(ops.zeros(*w.spec))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from demitasse.compiler.compiled import Compiled
@@ -14,9 +15,13 @@ from demitasse.data import Pipeline
 from demitasse.io.tensor_files import PathLike
 from demitasse.nn.module import Module, evaluating
 from demitasse.ops.ragged import Ragged
+from demitasse.ops.random import RandomStream
 from demitasse.optim.optimizer import Optimizer
-from demitasse.train import checkpoint
-from demitasse.train.batches import Batches, as_batch, as_data, check_batches, count_samples, read_batches
+from demitasse.ranks.aligning import align, end_step, warn_if_same
+from demitasse.ranks.group import Group
+from demitasse.ranks.joining import count, group, together
+from demitasse.train import checkpoint, sharing
+from demitasse.train.batches import Batches, as_batch, as_data, check_batches, count_samples
 from demitasse.train.events import EpochEnd, EpochStart, Event, StepEnd
 from demitasse.train.metrics import Metric, as_score, default_metrics
 from demitasse.train.step import Step
@@ -29,6 +34,8 @@ class Trainer:
 
     `metrics` are what `evaluate` reports beside the loss. By default a classifier gets its "accuracy", and with 20
     classes or more its "top5" too.
+
+    On several ranks, `fit` and `evaluate` divide their data, and report on all of them.
     """
 
     def __init__(
@@ -52,6 +59,8 @@ class Trainer:
         self._position = checkpoint.Position()
         self._resumed = self._stopping = False
         self._started: Iterator[Any] | None = None  # the last data, if reading uses them up
+        self._ranks = group()
+        self._streams: list[RandomStream] = []
 
     @property
     def model(self) -> Module:
@@ -73,8 +82,31 @@ class Trainer:
         return self._loss(output, batch[-1]), output
 
     def step(self, *batch: Any) -> float:
-        """Train on one batch, outside any epoch, and return its loss."""
-        return float(self._step(*as_batch(batch)))
+        """Train on one batch, outside any epoch, and return its loss. Ranks each give their own batch."""
+        if self._ranks is None:
+            return float(self._step(*as_batch(batch)))
+        with together():
+            items = as_batch(batch)
+            if not self._step._is_aligned:
+                warn_if_same(self._ranks, items, "choose each one's by `ranks.rank()`, or use `fit`")
+            return self._take(sharing.Turn(items))[0]
+
+    def _take(self, turn: sharing.Turn) -> tuple[float, int]:
+        """Return the loss and the number of samples, over all ranks."""
+        ranks, own = self._ranks, count_samples(turn.batch) * turn.counts
+        if ranks is None:
+            return self.step(*turn.batch), own
+        if not self._step._is_aligned:
+            variables = self._model.named_variables()
+            self._step._align(turn.batch, variables, self._layers())
+            self._streams = [variable for variable in variables.values() if isinstance(variable, RandomStream)]
+        samples = sum(ranks.meet("beginning a step", own))
+        self._step._weight = weight = own / samples
+        loss = float(self._step(*turn.batch))
+        return sum(end_step(ranks, self._streams, weight * loss)), samples
+
+    def _layers(self) -> list[str]:
+        return [f"{type(layer).__name__} {name}".strip() for name, layer in self._model.named_modules().items()]
 
     def fit(
         self,
@@ -97,18 +129,23 @@ class Trainer:
             for listener in listeners:
                 listener(event)
 
+        with together():
+            return self._fit(train, epochs, test, tell)
+
+    def _fit(self, train: Batches, epochs: int, test: Batches | None, tell: Listener) -> list[EpochEnd]:
         train, self._stopping = self._taken_up(train), False
         if not self._model.training:
             self._model.train()
         results = []
-        while self.epoch < epochs and not self._stopping:
+        while self.epoch < epochs and not self._stops():
             position = self._position
-            tell(EpochStart(position.epoch + 1, epochs, position.batches, position.batch))
-            if not self._train_epoch(train, tell):
+            done, steps = sharing.steps_in(train, position, self._ranks)
+            tell(EpochStart(position.epoch + 1, epochs, steps, done))
+            if not self._train_epoch(train, done, tell):
                 break
             scores = {} if test is None else self.evaluate(test)
             results.append(EpochEnd(position.epoch + 1, epochs, position.loss_sum / position.samples, scores))
-            self._position = checkpoint.Position(position.epoch + 1, batches=position.batches, seeds=position.seeds)
+            self._position = replace(position, epoch=position.epoch + 1, batch=0, loss_sum=0.0, samples=0)
             tell(results[-1])
         return results
 
@@ -126,6 +163,10 @@ class Trainer:
     def _taken_up(self, train: Batches) -> Batches:
         """Note which data are trained on. After a resume or a stop they take the seeds of the earlier run."""
         position, batches = self._position, len(train) if isinstance(train, Sized) else None
+        if isinstance(train, Pipeline):
+            train = sharing.with_first_seeds(train, self._ranks) if self._ranks else train
+            if position.batch and batches != position.batches and position.ranks != count():
+                sharing.recount(position, train)
         if position.batch and batches != position.batches:
             raise DataError(
                 f"training stopped within an epoch of {position.batches} batches, but these data have {batches}"
@@ -139,52 +180,64 @@ class Trainer:
             raise DataError(f"training stopped within an epoch of data with {problem}")
         if isinstance(train, Pipeline) and (self._resumed or position.batch) and len(seeds) == len(position.seeds):
             train, seeds = train.with_seeds(position.seeds), position.seeds
-        position.batches, position.seeds = batches, seeds
+        position.batches, position.seeds, position.ranks = batches, seeds, count()
         return train
 
-    def _train_epoch(self, train: Batches, tell: Listener) -> bool:
+    def _train_epoch(self, train: Batches, done: int, tell: Listener) -> bool:
         """Return whether the epoch was finished."""
         position = self._position
-        with closing(read_batches(train, position.epoch, position.batch)) as batches:
-            for batch in batches:
-                if self._stopping:
+        with closing(sharing.turns(train, position.epoch, position.batch, self._ranks)) as turns:
+            for number, turn in enumerate(turns, done + 1):
+                if self._stops():
                     return False
                 rate = self._optimizer.current_rate
                 try:
-                    loss = self.step(*batch)
+                    loss, samples = self._take(turn)
                 except (NonFiniteError, RangeError) as error:
-                    where = f"epoch {position.epoch + 1}, batch {position.batch + 1}"
+                    where = f"epoch {position.epoch + 1}, batch {number}"
                     cure = "; try a lower learning rate" if isinstance(error, NonFiniteError) else ""
                     raise type(error)(f"training stopped before the update of {where}: {error}{cure}") from None
-                samples = count_samples(batch)
-                position.batch += 1
+                position.batch += turn.taken
                 position.loss_sum += loss * samples
                 position.samples += samples
-                tell(StepEnd(position.epoch + 1, position.batch, self._optimizer.steps, samples, loss, rate))
+                tell(StepEnd(position.epoch + 1, number, self._optimizer.steps, samples, loss, rate))
         if not position.samples:
             raise DataError("the training data gave no batches")
         return True
 
+    def _stops(self) -> bool:
+        return any(self._ranks.meet("training", self._stopping)) if self._ranks else self._stopping
+
     def stop(self) -> None:
-        """Make `fit` return after the step at hand. A listener or a signal handler may call this."""
+        """Make `fit` return after the step at hand, on every rank. A listener or a signal handler may call this."""
         self._stopping = True
 
     def evaluate(self, data: Batches) -> dict[str, float]:
         """Return the means of the "loss" and of the metrics over all samples, in eval mode."""
+        with together():
+            totals, samples = self._shared_totals(data, self._ranks) if self._ranks else self._totals(data)
+            if not samples:
+                raise DataError("the test data gave no batches")
+        return {name: total / samples for name, total in totals.items()}
+
+    def _shared_totals(self, data: Batches, ranks: Group) -> tuple[dict[str, float], int]:
+        align(ranks, self._model.named_variables(), self._layers())  # the statistics to test are rank 0's
+        each = ranks.meet("ending a test", self._totals(data))
+        return {name: sum(own.get(name, 0) for own, _ in each) for name in each[0][0]}, sum(n for _, n in each)
+
+    def _totals(self, data: Batches) -> tuple[dict[str, float], int]:
         totals: dict[str, float] = {}
         samples = 0
-        with evaluating(self._model), closing(read_batches(data)) as batches:
+        with evaluating(self._model), closing(sharing.batches_to_test(data, self._ranks)) as batches:
             for batch in batches:
                 results = (*self._test(*batch), batch[-1])
                 loss, output, target = _as_arrays([x.rows if isinstance(x, Ragged) else x for x in results])
                 metrics = default_metrics(output, target) if self._metrics is None else self._metrics
                 scores = {"loss": loss, **{name: metric(output, target) for name, metric in metrics.items()}}
-                count = count_samples(batch)
-                totals = {name: totals.get(name, 0) + as_score(name, score) * count for name, score in scores.items()}
-                samples += count
-        if not samples:
-            raise DataError("the test data gave no batches")
-        return {name: total / samples for name, total in totals.items()}
+                size = count_samples(batch)
+                totals = {name: totals.get(name, 0) + as_score(name, score) * size for name, score in scores.items()}
+                samples += size
+        return totals, samples
 
     def predict(self, *inputs: Any) -> Array:
         """Return the model's output for one batch, in eval mode. Tensors become arrays, and a Ragged stays one."""
@@ -198,7 +251,7 @@ class Trainer:
     def load_checkpoint(self, path: PathLike) -> None:
         """Take up a saved run. The model, the optimizer, its schedule and the data must be made as they were."""
         self._position = checkpoint.load(path, self._model, self._optimizer)
-        self._resumed = True
+        self._resumed, self._step._is_aligned = True, False
 
 
 def _as_arrays(result: Any) -> Any:
