@@ -207,10 +207,9 @@ def test_a_solver_that_asks_for_a_gpu_trains_on_the_cpu(run):
 
 
 @pytest.mark.filterwarnings("always")
-def test_the_cpu_stands_in_for_one_gpu_but_not_for_two(run, monkeypatch):
+def test_the_cpu_stands_in_for_a_gpu(run, monkeypatch):
     monkeypatch.setenv("DEMITASSE_DEVICE", "cpu")
     assert "W DEMITASSE_DEVICE is cpu" in run(f"{TRAIN} -gpu 1")
-    assert "iter_size: 2" in run(f"{TRAIN} -gpu 0,1", 1)
 
 
 @pytest.mark.parametrize("line", [TRAIN, TIME, "test -model net.prototxt -weights run_iter_4.caffemodel -iterations 1"])

@@ -6,12 +6,12 @@ from demitasse.caffe.classifier import Classifier
 from demitasse.caffe.detector import Detector
 from demitasse.caffe.layer import FunctionLayer, Layer
 from demitasse.caffe.log import init_log
+from demitasse.caffe.nccl import NCCL
 from demitasse.caffe.net import Net
 from demitasse.caffe.net_spec import NetSpec, layers, params, to_proto
 from demitasse.caffe.proto.caffe_pb2 import TEST, TRAIN
 from demitasse.caffe.registry import layer_type_list, register_layer
 from demitasse.caffe.settings import (
-    NCCL,
     has_nccl,
     set_device,
     set_mode_cpu,

@@ -23,12 +23,14 @@ from demitasse.core.variable import Variable
 from demitasse.ops.checks import Caution, WarnWhere
 
 Blobs = Sequence[Activation]
+STATE = "state "  # begins the names of what a recurrent layer carries
 
 
 class Layer:
     """The base of Python layers, which override the four methods. `param_str` and `phase` are set before `setup`."""
 
     param_str = ""
+    _part = 0, 1  # in a solver's training net: the rank, and the number of ranks
 
     def __init__(self, layer_param: Any) -> None:
         self.layer_param, self.phase = layer_param, layer_param.phase
@@ -61,6 +63,10 @@ class Resumable:
     def _resume(self, progress: Mapping[str, Array]) -> None:
         """Take some of what `_progress` gave, in the same shapes and types."""
         raise NotImplementedError
+
+    def _own_stream(self) -> ops.RandomStream | None:
+        """The random numbers that each rank should have others of."""
+        return None
 
 
 class FunctionLayer(Layer, Resumable):
@@ -156,7 +162,7 @@ class FunctionLayer(Layer, Resumable):
             WarnWhere(self._cautions.setdefault(text, Caution(text))).apply(ops.cast(suspect, float32), values)
 
     def _unsaved(self) -> dict[str, Variable]:
-        states = {f"state {number} {list(shape)}": state for (number, shape), state in self._states.items()}
+        states = {f"{STATE}{number} {list(shape)}": state for (number, shape), state in self._states.items()}
         return states if self._random is None else {**states, "random": self._random}
 
     def _progress(self) -> dict[str, Array]:
@@ -165,6 +171,9 @@ class FunctionLayer(Layer, Resumable):
     def _resume(self, progress: Mapping[str, Array]) -> None:
         for name, values in progress.items():
             self._unsaved()[name].assign(values)
+
+    def _own_stream(self) -> ops.RandomStream | None:
+        return self._random
 
     def _assigned(self) -> list[Variable]:
         """The Variables that a forward may change."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from demitasse.caffe.log_files import LogFiles
 from demitasse.core.errors import ArgumentError
+from demitasse.ranks.joining import is_follower
 
 # glog's options, with their defaults. Each is a flag of every command, and an environment variable GLOG_<name>.
 OPTIONS: dict[str, tuple[bool | int | str, str]] = {
@@ -40,7 +41,7 @@ def configure(program: str, flags: Mapping[str, Any]) -> None:
     global _files
     for name in OPTIONS:
         _chosen[name] = flags[name] if name in flags else _from_environment(name)
-    if _chosen["log_dir"] and not _chosen["logtostderr"]:
+    if _chosen["log_dir"] and not _chosen["logtostderr"] and not is_follower():
         _files = LogFiles(_chosen["log_dir"], program)
 
 
@@ -83,7 +84,7 @@ def _option(name: str) -> Any:
 
 
 def _write(level: int, text: str) -> None:
-    if level < _option("minloglevel"):
+    if level < _option("minloglevel") or (level < _ERROR and is_follower()):
         return
     caller = sys._getframe(2)
     place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"

@@ -200,6 +200,8 @@ class Net(NetCore):
         self._hook("after_backward", callback)
 
     def _hook(self, name: str, callback: Callable[[int], object]) -> None:
+        if getattr(callback, "_is_built_in", False):  # NCCL
+            return
         if not callable(callback):
             raise UsageError(f"{name} got a {type(callback).__name__}, but needs a function of a layer's index")
         self._execution.hooks[name].append(callback)

@@ -22,6 +22,7 @@ from demitasse.caffe.store import adopted
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import as_array
+from demitasse.ranks.joining import warn_if_alone, write_once
 
 Path = str | os.PathLike  # type: ignore[type-arg]  # with its argument, `isinstance` would refuse it
 
@@ -134,6 +135,7 @@ class NetCore:
 
     def update(self) -> None:
         """Subtract from each parameter its diff."""
+        warn_if_alone("net.update()", "use a solver's `step` or `apply_update`")
         if self.debug_info:
             debugging.after_update(self._assembly)
         for learnable in self._assembly.parameters.learnables:
@@ -174,7 +176,7 @@ class NetCore:
     def to_hdf5(self, filename: Path, write_diff: bool = False) -> None:
         """Write the weights as HDF5."""
         transfer.require_finite(self._assembly, filename)
-        write_hdf5(filename, *transfer.as_tables(self._assembly, write_diff))
+        write_once(filename, lambda: write_hdf5(filename, *transfer.as_tables(self._assembly, write_diff)))
 
     def has_blob(self, name: str) -> bool:
         """Whether a blob has this name."""

@@ -8,9 +8,12 @@ import numpy as np
 from demitasse.backends.devices import request_gpu
 from demitasse.caffe.errors import UsageError
 from demitasse.core.seeds import resolve_seed
+from demitasse.ranks import joining
+from demitasse.ranks.launch import mpiexec
 
 _lock = threading.Lock()
 _seeds = np.random.default_rng()  # as in Caffe, runs differ unless they are given a seed
+_declared: dict[str, int] = {}  # the solvers' count and this one's rank, if a script has set them
 
 
 def set_random_seed(seed: int) -> None:
@@ -40,43 +43,37 @@ def set_device(device_id: int) -> None:
 
 
 def has_nccl() -> bool:
-    """Whether several GPUs can train together."""
-    return False
+    """Whether `NCCL` can join several solvers, which takes the extra `mpi`."""
+    return mpiexec() is not None
 
 
 def solver_count() -> int:
     """The number of solvers that train together."""
-    return 1
+    return _declared.get("count") or joining.count()
 
 
 def solver_rank() -> int:
     """This solver's place among them."""
-    return 0
+    return _declared["rank"] if "rank" in _declared else joining.rank()
 
 
 def set_solver_count(count: int) -> None:
-    """Say how many solvers train together. Only 1 is supported."""
-    if count != 1:
-        raise UsageError(f"set_solver_count got {count}, but only one solver at a time is supported")
+    """Say how many solvers `NCCL` is to join."""
+    _declare("count", count, 1, joining.count())
 
 
 def set_solver_rank(rank: int) -> None:
-    """Give this solver's place among those that train together. Only 0 is supported."""
-    if rank != 0:
-        raise UsageError(f"set_solver_rank got {rank}, but only one solver at a time is supported")
+    """Give this solver's place among those that `NCCL` is to join."""
+    _declare("rank", rank, 0, joining.rank())
+
+
+def _declare(what: str, number: int, least: int, actual: int) -> None:
+    if operator.index(number) < least:
+        raise UsageError(f"set_solver_{what} got {number}, but needs at least {least}")
+    if joining.group() and number != actual:
+        raise UsageError(f"set_solver_{what} got {number}, but the launcher has made it {actual}")
+    _declared[what] = operator.index(number)
 
 
 def set_multiprocess(value: bool) -> None:
-    """Say whether the solvers are processes or threads. With one solver, that has no effect."""
-
-
-class NCCL:
-    """Joins the solvers of several GPUs. Scripts ask `has_nccl` first."""
-
-    def __init__(self, solver: object, uid: str = "") -> None:
-        self.new_uid()
-
-    @staticmethod
-    def new_uid() -> str:
-        """The name of a new group of solvers."""
-        raise UsageError("training on several GPUs is not supported; `iter_size` gives one solver as large a batch")
+    """Say whether the solvers are processes or threads. They need to be processes, so this has no effect."""

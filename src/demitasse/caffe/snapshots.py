@@ -1,7 +1,7 @@
 """A snapshot is two files: the weights, and the solver's state, which names them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from demitasse.caffe.files.states import State, read_state, write_state
 from demitasse.caffe.net import Net
 from demitasse.caffe.updates import Updater
 from demitasse.core.errors import ShapeError
+from demitasse.core.spec import Array
+from demitasse.ranks.joining import write_once
 
 
 def complete_prefix(param: Any, solver_file: str | os.PathLike[str]) -> None:
@@ -32,15 +34,22 @@ def check_prefix(param: Any) -> None:
         raise SettingError(f"the folder {folder} of the {name} {param.snapshot_prefix!r} {problem}", name)
 
 
-def write(param: Any, nets: Sequence[Net], updater: Updater, iteration: int, current_step: int) -> None:
-    """The training net comes first."""
+def write(
+    param: Any, nets: Sequence[Net], updater: Updater, iteration: int, current_step: int, others: Mapping[str, Array]
+) -> None:
+    """The training net comes first. `others` is the progress that only other ranks have."""
     net, hdf5 = nets[0], param.snapshot_format == param.HDF5
     stem, ending, kind = f"{param.snapshot_prefix}_iter_{iteration}", ".h5" * hdf5, "HDF5" if hdf5 else "binary proto"
     model, state = f"{stem}.caffemodel{ending}", f"{stem}.solverstate{ending}"
-    log.info(f"Snapshotting to {kind} file {model}")
-    (net.to_hdf5 if hdf5 else net._save)(model, param.snapshot_diff)
-    log.info(f"Snapshotting solver state to {kind} file {state}")
-    write_state(state, State(iteration, model, current_step, updater.history(), progress.of(nets)), hdf5)
+
+    def write_both() -> None:
+        log.info(f"Snapshotting to {kind} file {model}")
+        (net.to_hdf5 if hdf5 else net._save)(model, param.snapshot_diff)
+        log.info(f"Snapshotting solver state to {kind} file {state}")
+        made = {**progress.of(nets), **others}
+        write_state(state, State(iteration, model, current_step, updater.history(), made), hdf5)
+
+    write_once(stem, write_both)
 
 
 def restore(path: str | os.PathLike[str], nets: Sequence[Net], updater: Updater) -> State:

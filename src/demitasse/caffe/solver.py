@@ -1,5 +1,6 @@
 """A Solver trains a net: it goes forward and back, updates, tests and takes snapshots."""
 
+import functools
 import math
 import operator
 import os
@@ -17,12 +18,14 @@ from demitasse.caffe.files.text import parse_file
 from demitasse.caffe.net import Net
 from demitasse.caffe.net_core import Path
 from demitasse.caffe.registry import TYPES
+from demitasse.caffe.team import Team
 from demitasse.caffe.updates import Updater
 from demitasse.core.errors import DemitasseError, NonFiniteError, RangeError
 from demitasse.core.observe import observe
-from demitasse.core.tensor import Tensor
+from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import transaction
 from demitasse.optim.stages import GRADIENT_NORM
+from demitasse.ranks.joining import group, is_follower, together
 
 
 class Solver:
@@ -32,12 +35,14 @@ class Solver:
     """
 
     type: ClassVar[str] = "SGD"
+    _team: Team | None
 
     def __init__(self, source: Any) -> None:
         self._start(read_settings(source), source)
 
     def _start(self, param: Any, source: Any) -> None:
-        self.param = param
+        self.param, self._team = param, None
+        group()  # so that only the first rank logs
         with _naming(source):
             _check(param)
         if param.random_seed >= 0:
@@ -53,7 +58,13 @@ class Solver:
         self._stopped = self._has_started = False
         for net in self.test_nets:  # the first test comes before any statistics
             net._execution.checks_statistics = False
+        self._join()
         log.info("Solver scaffolding done.")
+
+    def _join(self) -> None:
+        if self._team is None and (ranks := group()):
+            self._team = Team(ranks, self.net)
+            self._team.align(self._iter)
 
     @property
     def iter(self) -> int:
@@ -65,8 +76,10 @@ class Solver:
         """The rate of the next update. To change it, set `param.base_lr`."""
         return rates.rate_at(self.param, self._iter, rates.steps_down(self.param, self._iter, self._current_step))
 
-    def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
-        """Call the first before each iteration, and the second once the parameters' diffs hold its gradients."""
+    def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Any = None) -> None:
+        """Call the first before each iteration, and the second once the diffs hold this rank's gradients."""
+        if getattr(on_start, "_is_built_in", False):  # NCCL
+            return
         if not (callable(on_start) and callable(on_gradients_ready)):
             raise UsageError("add_callback needs two functions without arguments")
         self._callbacks.append((on_start, on_gradients_ready))
@@ -79,7 +92,11 @@ class Solver:
 
     def step(self, iters: int) -> None:
         """Train for this many iterations, with the tests and snapshots that fall due."""
-        param, end = self.param, self._iter + operator.index(iters)
+        with together():
+            self._step(self._iter + operator.index(iters))
+
+    def _step(self, end: int) -> None:
+        param = self.param
         self._losses, self._stopped = deque(maxlen=param.average_loss), False
         self._last_display = (self._last_display[0], time.perf_counter())
         while self._iter < end and not self._stopped:
@@ -89,7 +106,7 @@ class Solver:
                 if self._stopped:
                     break
             self._iterate()
-            request = self._request()
+            request = self._team.end_iteration(self._request()) if self._team else self._request()
             if self._is_due(param.snapshot) or request == "snapshot":
                 self.snapshot()
             self._stopped = request == "stop"
@@ -111,7 +128,7 @@ class Solver:
         if self._stopped:
             return log.info("Optimization stopped early.")
         if self._is_due(param.display):
-            self._losses.append(self.net.forward_from(0))
+            self._losses.append(self._mean(self.net.forward_from(0)))
             log.info(f"Iteration {self._iter}, loss = {self._smoothed_loss():g}")
         if self._is_due(param.test_interval):
             self._test_all()
@@ -119,18 +136,22 @@ class Solver:
 
     def apply_update(self) -> None:
         """Update the weights by the gradients in their diffs, and count an iteration."""
-        self._update(Updater.apply_diffs)
+        with together():
+            self._update(Updater.apply_diffs)
 
     def snapshot(self) -> None:
         """Write `{snapshot_prefix}_iter_{iter}.caffemodel` and `.solverstate`."""
         nets = [self.net, *self.test_nets]
-        snapshots.write(self.param, nets, self._fresh_updater(), self._iter, self._current_step)
+        others = self._team.states_of_others if self._team else {}
+        snapshots.write(self.param, nets, self._fresh_updater(), self._iter, self._current_step, others)
 
     def restore(self, state_file: Path) -> None:
         """Go on from a solver state and the weights that it names."""
         state = snapshots.restore(state_file, [self.net, *self.test_nets], self._fresh_updater())
         self._iter, self._current_step = state.iter, state.current_step
         self._last_display = (state.iter, time.perf_counter())
+        if self._team:
+            self._team.resume(state.iter, state.progress)
 
     def _request(self) -> str | None:
         if (request := self.requested_action()) and request not in ("stop", "snapshot"):
@@ -156,6 +177,8 @@ class Solver:
             on_start()
         if not self._has_started:
             self._has_started = True
+            if self._team:  # a script may have set weights since
+                self._team.align_weights(self._iter)
             cautions.of_zero_weights(self.net._assembly.parameters.learnables)
         param, execution = self.param, self.net._execution
         if param.debug_info:
@@ -184,6 +207,8 @@ class Solver:
 
     def _update(self, make: Callable[[Updater], None]) -> None:
         """Have one update made, and keep the books."""
+        if self._team is None and (count := settings.solver_count()) > 1:
+            raise UsageError(f"this is one of {count} solvers, but would train alone; join it with caffe.NCCL")
         param, updater = self.param, self._fresh_updater()
         steps = rates.steps_down(param, self._iter, self._current_step)
         updater.optimizer.rate = rate = rates.rate_at(param, self._iter, steps)
@@ -205,20 +230,31 @@ class Solver:
         self._iter, self._current_step = self._iter + 1, steps
 
     def _note_loss(self, loss: float) -> None:
-        self._losses.append(loss)
+        self._losses.append(self._mean(loss))
         if self._is_due(self.param.display):
             (earlier, then), now = self._last_display, time.perf_counter()
             self._last_display = (self._iter, now)
             pace = f"{(self._iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"
             log.info(f"Iteration {self._iter} ({pace}), loss = {self._smoothed_loss():g}")
-            _log_outputs("Train", self.net, _outputs(self.net))
+            outputs = _outputs(self.net)
+            if self._team:
+                each = self._team.ranks.meet("logging the outputs", [output.numpy() for output in outputs])
+                totals = functools.reduce(_added, ([*map(tensor, own)] for own in each))
+                outputs = [total / len(each) for total in totals]
+            _log_outputs("Train", self.net, outputs)
+
+    def _mean(self, loss: float) -> float:
+        each = self._team.ranks.meet("logging the loss", loss) if self._team else [loss]
+        return sum(each) / len(each)
 
     def _test_all(self) -> None:
-        for index, net in enumerate(self.test_nets):
+        for index, net in enumerate(() if is_follower() else self.test_nets):
             if not self._stopped:
                 log.info(f"Iteration {self._iter}, Testing net (#{index})")
                 net.share_trained_layers_with(self.net)
                 self._test(net, self.param.test_iter[index])
+        if self._team:
+            self._stopped = self._team.ranks.meet("testing", self._stopped, unhurried=True)[0]
 
     def _test(self, net: Net, count: int) -> None:
         loss, totals = 0.0, list[Tensor]()

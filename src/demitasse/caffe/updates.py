@@ -17,6 +17,8 @@ from demitasse.core.spec import Array
 from demitasse.core.variable import Variable
 from demitasse.optim import stages as s
 from demitasse.optim.optimizer import Optimizer
+from demitasse.ranks.collectives import combined
+from demitasse.ranks.joining import joined
 from demitasse.train.step import apply_gradients, check_gradients
 
 # What each type does to a gradient, given the settings and the stage that multiplies by the rate.
@@ -75,7 +77,7 @@ class Updater:
         return self._marks == self._marks_of(param)
 
     def _marks_of(self, param: Any) -> list[Any]:
-        return [_settings_of(param), *map(id, map(_variable_of, self._learnables))]
+        return [_settings_of(param), joined(), *map(id, map(_variable_of, self._learnables))]
 
     def __call__(self, gradients: Gradients) -> None:
         """Update the weights. A parameter without a gradient still decays, and follows its momentum."""
@@ -83,6 +85,9 @@ class Updater:
         given = {w: gradient.reshape(w.shape) for w, gradient in found.items() if gradient is not None}
         check_gradients(given, {w: each.node.label for w, each in self._moved.items()})
         whole = {w: given[w] if w in given else ops.zeros(*w.spec) for w in self._moved}
+        if ranks := joined():  # a frozen parameter's zeros need not travel
+            sent = {w: g for w, g in whole.items() if w in given or self._moved[w].rate_factor}
+            return apply_gradients(self.optimizer, {**whole, **combined(ranks, sent)}, checked=True)
         apply_gradients(self.optimizer, whole, checked=True)
 
     def apply_diffs(self) -> None:

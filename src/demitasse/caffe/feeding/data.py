@@ -41,15 +41,16 @@ class Data(PrefetchingLayer):
 
     def _open(self, place: Place) -> tuple[Batches, list[Shape]]:
         options = self.layer_param.data_param
-        samples = _samples(options, first_sample(options, place), self._channels)
+        samples = _samples(options, place, self._channels)
         return self._transformation.batches(samples, options.batch_size, place)
 
 
-def _samples(options: Any, skipped: int, channels: int | None) -> Generator[datums.Sample, None, None]:
+def _samples(options: Any, place: Place, channels: int | None) -> Generator[datums.Sample, None, None]:
     backend = "lmdb" if options.backend == caffe_pb2.DataParameter.LMDB else "leveldb"
+    skipped = first_sample(options, place)
     records = databases.read_records(options.source, backend, start=skipped, endless=True, setting=_backend_field)
     with closing(records):
-        yield from datums.samples(records, options.source, channels)
+        yield from datums.samples(place.own(records), options.source, channels)
 
 
 def _backend_field(backend: str) -> str:

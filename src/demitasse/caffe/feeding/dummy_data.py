@@ -49,6 +49,9 @@ class DummyData(Layer, Resumable):
     def _resume(self, progress: Mapping[str, Array]) -> None:
         self._stream.assign(progress["random"])
 
+    def _own_stream(self) -> ops.RandomStream:
+        return self._stream
+
     def _drawn(self, shapes: tuple[Shape, ...]) -> list[Tensor | None]:
         """The tops that the engine can fill, which it does many times faster than NumPy."""
         self._stream.assign(Increment()(self._stream.value))  # for NumPy's seeds, even if nothing is drawn here

@@ -78,7 +78,9 @@ class _Rows:
     def batches(self, size: int, place: Place) -> Batches:
         pieces, missing = [], size
         held: dict[_File, list[Array] | None] = {}
+        ahead = place.rank  # of this rank's next row
         for file, rows in self._turns(place):
+            rows, ahead = rows[ahead :: place.ranks], (ahead - len(rows)) % place.ranks
             if file not in held:
                 held.clear()  # so that two files never share the memory
                 held[file] = self._read(file, None)

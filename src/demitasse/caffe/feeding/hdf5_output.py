@@ -29,6 +29,8 @@ class HDF5Output(Layer):
         self._row_shapes: list[Shape] | None = None
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
+        if self._part[0]:  # several ranks would spoil each other's file
+            return
         data, label = (blob.data.reshape(blob.shape + (1,) * (4 - len(blob.shape))) for blob in bottom)
         if len(data) != len(label):
             raise ShapeError(f"got {len(data)} rows of data and {len(label)} of labels, but needs as many of each")

@@ -1,7 +1,7 @@
 """The ImageData layer, which reads the picture files of a list."""
 
 import itertools
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from demitasse.caffe import log
@@ -47,19 +47,19 @@ class ImageData(PrefetchingLayer):
 
 
 def _samples(options: Any, entries: list[Entry], prefix: str, place: Place) -> Generator[Sample, None, None]:
-    first_pass, start = divmod(first_sample(options, place), len(entries))
+    for index in place.own(_indices(options, len(entries), place)):
+        name, label, line = entries[index]
+        origin = f"the picture {prefix}{name} ({options.source}, line {line})"
+        content = bgr_pictures.read_file(prefix + name, origin)
+        picture = bgr_pictures.decode(content, 3 if options.is_color else 1, origin)
+        if options.new_height:
+            picture = resizing.resized_by_four_neighbours(picture, options.new_height, options.new_width)
+        yield Sample(picture, label, origin)
+
+
+def _indices(options: Any, count: int, place: Place) -> Iterator[int]:
+    first_pass, start = divmod(first_sample(options, place), count)
     for number in itertools.count(first_pass):
-        order = (
-            place.random(FOR_ORDER, number).permutation(len(entries)).tolist()
-            if options.shuffle
-            else range(len(entries))
-        )
-        for index in order[start:]:
-            name, label, line = entries[index]
-            origin = f"the picture {prefix}{name} ({options.source}, line {line})"
-            content = bgr_pictures.read_file(prefix + name, origin)
-            picture = bgr_pictures.decode(content, 3 if options.is_color else 1, origin)
-            if options.new_height:
-                picture = resizing.resized_by_four_neighbours(picture, options.new_height, options.new_width)
-            yield Sample(picture, label, origin)
+        order = place.random(FOR_ORDER, number).permutation(count).tolist() if options.shuffle else range(count)
+        yield from order[start:]
         start = 0

@@ -43,9 +43,11 @@ class MemoryData(Layer, Resumable):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         if not self._arrays:
             raise UsageError("it has no arrays yet; call `net.set_input_arrays(data, labels)` first")
-        end = self._position + self._batch_size
+        rank, ranks = self._part
+        end = self._position + self._batch_size * ranks
+        rows = np.arange(self._position + rank, end, ranks) % len(self._arrays[0])
         for blob, array in zip(top, self._arrays, strict=True):
-            blob._assign(np.array(array[self._position : end]))
+            blob._assign(np.asarray(array)[rows])
         self._position = end % len(self._arrays[0])
 
     def _progress(self) -> dict[str, Array]:

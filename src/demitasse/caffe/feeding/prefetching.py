@@ -1,8 +1,9 @@
 """What the layers that read files have in common."""
 
+import itertools
 import os
-from collections.abc import Generator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,16 +16,23 @@ from demitasse.data.background import ReadAhead
 
 # Each batch is an array for each top. None in between marks a point at which the thread may be stopped.
 Batches = Generator[Sequence[Array] | None, None, None]
+Item = TypeVar("Item")
 
 
 class Place(NamedTuple):
-    """Where a layer is in its endless data. Whatever is random there follows from these two numbers alone."""
+    """Where a layer is in its endless data. Whatever is random there follows from the first two numbers alone."""
 
     seed: int
-    samples: int  # given so far
+    samples: int  # given so far, on all ranks
+    rank: int = 0
+    ranks: int = 1
 
     def random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose])
+
+    def own(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Of the items from here on, those of this rank."""
+        return itertools.islice(items, self.rank, None, self.ranks)
 
 
 # The first number of a purpose.
@@ -57,15 +65,16 @@ class PrefetchingLayer(Layer, Resumable):
         if self._process != os.getpid():  # a forked child has no reading thread, and must not share open files
             self._go_to(self._place)
         batch = self._batches.take()
-        self._place = Place(self._place.seed, self._place.samples + len(batch[0]))
+        self._place = self._place._replace(samples=self._place.samples + len(batch[0]) * self._place.ranks)
         for blob, values in zip(top, batch, strict=False):  # the labels may have no top
             blob._assign(values)
 
     def _progress(self) -> dict[str, Array]:
-        return {"place": np.array(self._place, np.uint64)}
+        return {"place": np.array(self._place[:2], np.uint64)}
 
     def _resume(self, progress: Mapping[str, Array]) -> None:
-        self._go_to(Place(*progress["place"].tolist()))
+        seed, samples = progress["place"].tolist()
+        self._go_to(Place(seed, samples, *self._part))
 
 
 def first_sample(options: Any, place: Place) -> int:

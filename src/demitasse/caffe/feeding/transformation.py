@@ -56,21 +56,24 @@ class Transformation:
     def _batches(self, first: Sample, rest: Generator[Sample, None, None], size: int, place: Place) -> Batches:
         with closing(rest):
             batch = []
-            for number, sample in enumerate(itertools.chain([first], rest), place.samples):
+            for taken, sample in enumerate(itertools.chain([first], rest), 1):
                 batch.append(sample)
                 if len(batch) < size:
                     yield None
                 else:
                     labels = np.array([sample.label for sample in batch], np.float32)
-                    yield self._transformed(batch, place.random(FOR_BATCH, number)), labels
+                    random = place.random(FOR_BATCH, place.samples + taken * place.ranks - 1)
+                    yield self._transformed(batch, random, place), labels
                     batch = []
 
-    def _transformed(self, batch: Sequence[Sample], random: np.random.Generator) -> Array:
+    def _transformed(self, batch: Sequence[Sample], random: np.random.Generator, place: Place) -> Array:
+        """The choices are drawn for the batch of all ranks, so they are those that one process would make."""
         pictures, options = [sample.picture for sample in batch], self._options
         self._check(batch)
-        crops = cropped_batches.crops(pictures, options.crop_size, random if self._training else None)
-        mirrored = random.integers(2, size=len(batch)).tolist() if options.mirror else None
-        return cropped_batches.batch_of(pictures, crops, mirrored, self._mean, options.scale)
+        whole = [picture for picture in pictures for _ in range(place.ranks)]
+        crops = cropped_batches.crops(whole, options.crop_size, random if self._training else None)
+        mirrored = list(place.own(random.integers(2, size=len(whole)).tolist())) if options.mirror else None
+        return cropped_batches.batch_of(pictures, crops and list(place.own(crops)), mirrored, self._mean, options.scale)
 
     def _cropped_shape(self, sample: Sample) -> Shape:
         channels, height, width = sample.picture.shape

@@ -92,7 +92,7 @@ class _Windows:
 
     def batches(self, place: Place) -> Batches:
         size = self._transform.crop_size
-        for first in itertools.count(place.samples, self._options.batch_size):
+        for first in place.own(itertools.count(place.samples, self._options.batch_size)):
             random = place.random(FOR_BATCH, first)
             windows = np.concatenate([pool[random.integers(len(pool), size=count)] for pool, count in self._pools])
             batch = np.zeros((len(windows), 3, size, size), np.float32)

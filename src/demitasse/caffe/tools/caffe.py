@@ -1,5 +1,6 @@
 """The `caffe` command."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from demitasse.caffe import __version__, log
 from demitasse.caffe.errors import UsageError, suggestion
 from demitasse.caffe.tools import devices, launchers, scoring, timing, training, user_modules
 from demitasse.caffe.tools.flags import Parser, command
+from demitasse.ranks.joining import group
 
 
 class _Action(NamedTuple):
@@ -59,14 +61,18 @@ def _parser() -> Parser:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     """Run `caffe <command> <args>`."""
-    parser = _parser()
-    flags = parser.parse_args(argv)
+    parser, words = _parser(), list(map(str, sys.argv[1:] if argv is None else argv))
+    if "train" in words:
+        group()  # before the log begins, which is the first rank's alone
+    flags = parser.parse_args(words)
     if flags.version:
         print(f"caffe version {__version__} (demitasse {version('demitasse')})")
     elif flags.command is None:
         parser.print_help()
     else:
         action = _checked_action(flags, parser.flags_set(flags))
+        if flags.command == "train":
+            devices.start_a_rank_for_each(flags.gpu, ["-m", __spec__.name, *words])
         with user_modules.loaded(flags.layers, flags.py2):
             action.run(flags)
 
@@ -87,3 +93,7 @@ def _checked_action(flags: Namespace, given: Sequence[str]) -> _Action:
         if flag not in action.needs + action.takes:
             log.warning(f"-{flag} has no effect on caffe {name}")
     return action
+
+
+if __name__ == "__main__":
+    sys.exit(main())

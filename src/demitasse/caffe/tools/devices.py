@@ -3,17 +3,26 @@
 import platform
 from argparse import Namespace
 
+from demitasse.backends.devices import gpu_count
 from demitasse.caffe import log, settings
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.tools.flags import listed
 from demitasse.core.threads import get_threads
+from demitasse.ranks.joining import joined
+from demitasse.ranks.launch import become
 
 
-def choose(gpu_flag: str) -> int:
-    """Ask for the GPUs that the flag names, if it names any, and return how many those are."""
-    count = _request(gpu_flag)
+def choose(gpu_flag: str) -> None:
+    """Ask for a GPU, if the flag names any: the ranks on a host take them in turn."""
+    _request(gpu_flag)
     log.info("Use CPU.")
-    return count
+
+
+def start_a_rank_for_each(gpu_flag: str, arguments: list[str]) -> None:
+    """If the flag names several GPUs, run Python with these arguments once for each, in place of this process."""
+    if len(numbers := _numbers(gpu_flag)) > 1 and not joined():
+        settings.set_mode_gpu()
+        become(arguments, [{}] * len(numbers))
 
 
 def query(flags: Namespace) -> None:
@@ -23,11 +32,14 @@ def query(flags: Namespace) -> None:
     log.info(f"Nets run on the CPU ({platform.machine()}), in {get_threads()} threads.")
 
 
-def _request(gpu_flag: str) -> int:
-    numbers = ["0"] if gpu_flag == "all" else listed(gpu_flag)
+def _numbers(gpu_flag: str) -> list[int]:
+    numbers = list(map(str, range(max(gpu_count(), 1)))) if gpu_flag == "all" else listed(gpu_flag)
     if not all(number.isdecimal() for number in numbers):
         raise UsageError(f"-gpu is {gpu_flag!r}, but needs numbers such as 0 or 0,1, or `all`")
-    if numbers:
-        settings.set_device(int(numbers[0]))
+    return list(map(int, numbers))
+
+
+def _request(gpu_flag: str) -> None:
+    if numbers := _numbers(gpu_flag):
+        settings.set_device(numbers[ranks.local_rank % len(numbers) if (ranks := joined()) else 0])
         settings.set_mode_gpu()
-    return len(numbers)

@@ -16,6 +16,7 @@ from demitasse.caffe.errors import UsageError, suggestion
 from demitasse.caffe.files.opening import existing
 from demitasse.core.errors import DemitasseError
 from demitasse.data.lists import filled_lines
+from demitasse.ranks.joining import reports
 
 __all__ = ["Parser", "command", "listed"]
 
@@ -147,7 +148,8 @@ def command(main: Callable[[Sequence[str] | None], None]) -> EntryPoint:
             except DemitasseError as error:
                 if _passed_through_users_layer(error):
                     raise
-                log.error(str(error))
+                if reports(error):
+                    log.error(str(error))
                 return 1
             except SystemExit as end:
                 if not isinstance(end.code, int):

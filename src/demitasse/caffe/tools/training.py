@@ -25,8 +25,9 @@ def train(flags: Namespace) -> None:
             settings.set_mode_gpu()
         except DemitasseError:
             log.warning(f"{flags.solver} says solver_mode: GPU, but there is no GPU to use; training on the CPU")
-    if (count := devices.choose(flags.gpu)) > 1:  # each would take a batch, so one device gives other results
-        raise UsageError(f"-gpu names {count} GPUs, but training uses one; `iter_size: {count}` gives the same batch")
+    devices.choose(flags.gpu)
+    if (count := settings.solver_count()) > 1:
+        log.info(f"Training on {count} ranks, each with a batch of its own")
 
     with requested_by_signals(flags.sigint_effect, flags.sighup_effect) as requested_action:
         solver = solver_of(param, flags.solver)
