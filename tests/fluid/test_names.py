@@ -96,12 +96,12 @@ def test_each_name_imports_from_its_module(tmp_path):
     lines += [
         "import paddle.batch, paddle.fluid.data, paddle.fluid.layers.rnn",
         "assert all(map(callable, [paddle.batch, paddle.fluid.data, paddle.fluid.layers.rnn]))",
-        "import paddle.fluid.incubate.fleet",
+        "import paddle.fluid.incubate.fleet.parameter_server",
     ]
     (tmp_path / "names.py").write_text("\n".join(lines))
     command = [sys.executable, "-m", "demitasse", "run", tmp_path / "names.py"]
     errors = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "paddle.fluid.incubate is not supported; the nearest that is: " in errors.splitlines()[-1]
+    assert "fleet.parameter_server is not supported; the nearest that is: " in errors.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

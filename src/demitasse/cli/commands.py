@@ -90,7 +90,7 @@ def train(
     rate: Annotated[
         float | None, Option(callback=_positive, metavar="R", help="AdamW's highest learning rate. Default: fitted.")
     ] = None,
-    batch: Annotated[int | None, Option(min=1, metavar="N", help="Pictures in a step. Default: fitted.")] = None,
+    batch: Annotated[int | None, Option(min=1, metavar="N", help="Pictures a step and rank. Default: fitted.")] = None,
     size: Annotated[
         int | None, Option(min=1, max=4096, metavar="N", help="A picture's side in pixels. Default: the model's own.")
     ] = None,
@@ -115,6 +115,7 @@ def train(
 
     For example: demitasse train --model lenet --data sample
     """
+    demitasse.ranks.count()  # joining them now makes one message of a mistake that all have
     if resume and overwrite:
         raise typer.BadParameter("--resume keeps the run and --overwrite replaces it; give only one.")
     _set_threads(threads)
@@ -271,12 +272,13 @@ def run(
     arguments: Annotated[list[str] | None, Argument(metavar="ARGS", help="These go to the script.")] = None,
     py2: Annotated[bool, Option("--py2", help="Read the script and its own modules as Python 2.")] = False,
     device: Annotated[str | None, Option(metavar="cpu", help="Send requests for a GPU to the CPU.")] = None,
+    is_module: Annotated[bool, Option("-m", help="SCRIPT is the name of a module, as for `python -m`.")] = False,
 ) -> None:
     """Run an old program as it is.
 
     For example: demitasse run --py2 train.py
     """
-    launch(script, arguments or [], py2=py2, device=device)
+    launch(script, arguments or [], py2=py2, device=device, is_module=is_module)
 
 
 @app.command()

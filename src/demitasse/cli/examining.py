@@ -11,8 +11,10 @@ from demitasse.cli.starting import Job
 from demitasse.compiler import Compiled
 from demitasse.core.spec import Array
 from demitasse.nn.module import evaluating
+from demitasse.ranks.joining import count, group
 from demitasse.train import EpochEnd, accuracy
 from demitasse.train.metrics import MANY_CLASSES
+from demitasse.train.sharing import batches_to_test
 
 SETTLING_BATCHES = 16
 
@@ -38,13 +40,17 @@ class Examiner:
     def examine(self, end: EpochEnd, advance: Callable[[int], None]) -> tuple[Result, Answers]:
         """Test the model, calling `advance` with the size of each batch that is done."""
         self._settle_statistics()
-        sums, guesses = np.zeros(3), []
-        for pictures, labels in self._test:
+        sums, guesses, ranks = np.zeros(3), [], group()
+        for pictures, labels in batches_to_test(self._test, ranks):
             scores = self._trainer.predict(pictures)
             means = float(nn.cross_entropy(scores, labels)), accuracy(scores, labels), accuracy(scores, labels, 5)
             sums += np.multiply(means, len(labels))
             guesses.append(scores.argmax(1))
-            advance(len(labels))
+            advance(len(labels) * count())
+        if ranks:
+            each = ranks.meet("ending a test", (sums, guesses))
+            sums = np.sum([own for own, _ in each], axis=0)
+            guesses = [each[number % ranks.count][1][number // ranks.count] for number in range(len(self._test))]
         answers = Answers(self._test.labels(), np.concatenate(guesses))
         loss, top1, top5 = (sums / len(answers.labels)).tolist()
         return Result(end.epoch, end.loss, loss, top1, top5 if self._classes >= MANY_CLASSES else None), answers

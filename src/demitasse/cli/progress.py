@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from demitasse.cli.terminal import say
+from demitasse.ranks.joining import is_follower
 from demitasse.train import EpochStart, StepEnd
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class _Bar(Meter):
 
 @contextmanager
 def meter(steps_per_epoch: int, epochs: int) -> Iterator[Meter]:
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and not is_follower():
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress
 

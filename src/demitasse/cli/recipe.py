@@ -1,7 +1,7 @@
 """How a run trains: the defaults that are fitted to it, its augmentation and its optimizer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from demitasse import nn, optim
 from demitasse.cli.nets import Net
@@ -12,6 +12,7 @@ from demitasse.train import Trainer
 EPOCHS = 10
 LONG_RUN = 20  # epochs; a shorter run does not overfit enough to repay strong augmentation
 FULL_DROPOUT_PICTURES = 1_000_000  # seen in all, as in 20 epochs of CIFAR-10
+LEAST_FOR_A_RANK = 8  # pictures in a step
 OWN_MODEL_RATE = 3e-3
 WEIGHT_DECAY = 0.05
 WARMUP_SHARE = 1 / 6
@@ -27,7 +28,7 @@ class Recipe:
     root: str | None
     epochs: int
     rate: float
-    batch: int
+    batch: int  # of all ranks together, so that any number of them can resume the run
     flip: bool
     dropout: float  # scales the model's own rates
     seed: int
@@ -50,7 +51,7 @@ class Recipe:
         batch = min(self.batch, len(pictures))
         # A small last batch makes a noisy step, and one of a single picture has no variance for batch norm.
         drop_last = len(pictures) % batch <= batch // 2
-        return preprocessing.normalized(pictures).batch(batch, drop_last).prefetch()
+        return replace(preprocessing.normalized(pictures).batch(batch, drop_last).prefetch(), _is_for_all_ranks=True)
 
     def trainer(self, model: nn.Module, steps_per_epoch: int) -> Trainer:
         """It uses AdamW, whose best rate differs far less from model to model than SGD's."""
@@ -72,10 +73,10 @@ def fitted_dropout(net: Net, pictures_seen: int) -> float:
     return round(min(pictures_seen / FULL_DROPOUT_PICTURES, 1.0), 2) if net == Net("vgg") else 1.0
 
 
-def fitted_batch(pictures: int, size: int) -> int:
+def fitted_batch(pictures: int, size: int, ranks: int = 1) -> int:
     """A power of two that leaves an epoch 50 steps or more, as far as batch norm and memory allow."""
     batch = 1 << int(math.log2(max(pictures / 50, 16)))
-    return min(batch, 32 if size >= LARGE else 128, pictures)
+    return min(max(min(batch, 32 if size >= LARGE else 128), LEAST_FOR_A_RANK * ranks), pictures)
 
 
 def fitted_rate(net: Net, batch: int, pretrained: bool = False) -> float:

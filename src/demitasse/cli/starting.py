@@ -10,6 +10,7 @@ from demitasse.cli.run_folder import Run, RunFolder, saved_name
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.core.seeds import seed
 from demitasse.data import Pipeline
+from demitasse.ranks import count
 from demitasse.train import Trainer
 
 
@@ -32,9 +33,10 @@ class Request:
     weights: str | None = None
 
     def located(self) -> "Request":
-        """The same, with paths that hold in any working directory."""
+        """The same, with paths that hold in any working directory, and the batch of all ranks together."""
         return replace(
             self,
+            batch=self.batch and self.batch * count(),
             data=None if self.data is None else sources.located(self.data),
             test_data=None if self.test_data is None else sources.located(self.test_data),
             root=None if self.root is None else os.path.realpath(os.path.expanduser(self.root)),
@@ -68,7 +70,7 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
     side = typical_side(splits.train)
     epochs = request.epochs or recipe.EPOCHS
     size = request.size or recipe.fitted_size(net, side)
-    batch = request.batch or recipe.fitted_batch(len(splits.train), size)
+    batch = request.batch or recipe.fitted_batch(len(splits.train), size, count())
     # Unknown pictures may be letters, road signs or left and right hands, whose mirror image is another class.
     safe_to_flip = request.data in sources.DATA_SETS and sources.DATA_SETS[request.data].flip
     chosen = recipe.Recipe(
@@ -128,6 +130,9 @@ def _conflicts(request: Request, run: Run, net: Net) -> list[str]:
         elif name == "flip":
             if given != saved[name]:
                 conflicts.append(f"it was started with {'--flip' if saved[name] else '--no-flip'}")
+        elif name == "batch" and count() > 1:
+            if given != saved[name]:
+                conflicts.append(f"--batch {given // count()} on {count()} ranks differs from its {saved[name]} in all")
         elif name == "pretrained":
             if not saved[name]:
                 conflicts.append("it was started without --pretrained")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from demitasse.core.errors import DemitasseError, DemitasseWarning
+from demitasse.ranks.joining import is_follower, reports
 
 # Control characters, line separators, what reorders text, and a file name's undecodable bytes.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,12 +20,14 @@ def printable(text: str) -> str:
 
 
 def say(line: str) -> None:
-    _write(printable(line), sys.stdout)
+    if not is_follower():
+        _write(printable(line), sys.stdout)
 
 
 def tell(kind: str, message: object) -> None:
     """Write an error, a warning or a note to stderr. Only an indented line continues a message."""
-    _write("\n  ".join(map(printable, f"{kind}: {message}".split("\n  "))), sys.stderr)
+    if kind == "error" or not is_follower():
+        _write("\n  ".join(map(printable, f"{kind}: {message}".split("\n  "))), sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
@@ -52,8 +55,10 @@ def plain_reports() -> Iterator[None]:
         try:
             yield
         except DemitasseError as error:
-            tell("error", error)
+            if reports(error):
+                tell("error", error)
             sys.exit(1)
-        except MemoryError:
-            tell("error", "there is not enough memory; in training, try a smaller --batch or --size")
+        except MemoryError as error:
+            if reports(error):
+                tell("error", "there is not enough memory; in training, try a smaller --batch or --size")
             sys.exit(1)

@@ -15,6 +15,7 @@ from demitasse.cli.starting import Job
 from demitasse.cli.terminal import counted, say, tell
 from demitasse.core.extras import install_command
 from demitasse.core.threads import get_threads
+from demitasse.ranks.joining import count, is_follower
 from demitasse.train import EpochEnd, EpochStart, Event, StepEnd
 
 SECONDS_BETWEEN_CHECKPOINTS = 600.0  # within an epoch
@@ -49,7 +50,7 @@ def _introduce(job: Job) -> None:
     say(
         f"recipe  {counted(recipe.epochs, 'epoch')}, batch {job.batches.batch_size}, rate {recipe.rate:g}, "
         f"{'flips' if recipe.flip else 'no flips'}, {dropout}"
-        f"seed {recipe.seed}, {counted(get_threads(), 'thread')}"
+        f"seed {recipe.seed}, {counted(get_threads(), 'thread')}{f' on each of {count()} ranks' * (count() > 1)}"
     )
     if not job.is_new:
         say(f"resuming in epoch {job.trainer.epoch + 1}, after {counted(job.trainer.optimizer.steps, 'step')}")
@@ -105,6 +106,8 @@ class _Training:
 
     def _save(self, result: Result | None = None) -> None:
         """The checkpoint comes last, so whatever a crash leaves unwritten is made again by `--resume`."""
+        if is_follower():
+            return
         folder, trainer = self._job.folder, self._job.trainer
         if not self._begun:
             folder.begin(self._run, self._job.net)
@@ -119,7 +122,7 @@ class _Training:
         self._saved_at = time.monotonic()
 
     def _draw(self) -> None:
-        if self._undrawn and plots.installed():
+        if self._undrawn and plots.installed() and not is_follower():
             plots.draw_curves(self._run.results, self._job.folder.curves)
             plots.draw_confusion(self._undrawn, self._run.classes, self._job.folder.confusion)
         self._undrawn, self._drawn_at = None, time.monotonic()

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 
 from demitasse.core.errors import ArgumentError
+from demitasse.ranks.aligning import align_generators
+from demitasse.ranks.joining import group
 
 _OURS = "demitasse.paddle"
 _INSTALLED = str(Path(__file__).parents[2])  # holds our `caffe`, beside `demitasse`
@@ -39,6 +42,8 @@ class _FrontEnds:
         parent = sys.modules[parent_name]
         offered = getattr(parent, last, None)  # as paddle.v2.reader is paddle.reader
         real = offered.__name__ if isinstance(offered, ModuleType) else f"{parent.__name__}.{last}"
+        if last == "__main__" and (found := importlib.util.find_spec(real)):  # `python -m` needs its code
+            return importlib.util.spec_from_file_location(name, found.origin)
         if real in sys.modules or importlib.util.find_spec(real):
             return ModuleSpec(name, _Alias(real), is_package=True)
         if _only_asking():
@@ -51,6 +56,9 @@ class _Alias(Loader):
         self._real = real
 
     def exec_module(self, module: ModuleType) -> None:
+        # Every rank is to make the same batches, unless the script was launched as one of its own trainers.
+        if self._real == _OURS and (ranks := group()) and os.environ.get("PADDLE_TRAINERS_NUM", "1") == "1":
+            align_generators(ranks)
         __import__(self._real)
         real = sys.modules[self._real]
         vars(real).setdefault("__path__", [])  # Python asks no finder about what lies below a plain module

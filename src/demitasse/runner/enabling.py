@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import NoReturn
 
 from demitasse.backends import devices
+from demitasse.ranks.launch import launched
 from demitasse.runner import aliases, old_names, tracebacks
 from demitasse.runner.python2 import loading, notebooks
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 _PY2 = "_DEMITASSE_PY2"  # how a process tells those that it starts
+_STARTED = "_DEMITASSE_RUN"  # the id of the process that `demitasse run` became, and its folder then
+SAME_HASHES = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "0"}  # so that ranks order a set of words alike
 
 
 def enable(*, py2: bool = False, device: str | None = None) -> None:
@@ -29,12 +32,22 @@ def enable(*, py2: bool = False, device: str | None = None) -> None:
         notebooks.translate_cells()
 
 
-def launch(script: str, arguments: Sequence[str], *, py2: bool, device: str | None) -> NoReturn:
+def launch(
+    script: str, arguments: Sequence[str], *, py2: bool, device: str | None, is_module: bool = False
+) -> NoReturn:
     """Become `python SCRIPT ARGUMENTS`. Signals, exit status and the rest are then Python's own."""
     os.environ.pop(_PY2, None)
     _pass_on(py2, device)
+    os.environ[_STARTED] = f"{os.getpid()} {os.getcwd()}"
+    os.environ.update(SAME_HASHES if launched() else {})
     sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "--", script, *arguments])
+    os.execv(sys.executable, [sys.executable, "-m" if is_module else "--", script, *arguments])
+
+
+def starting_folder() -> str | None:
+    """Where `demitasse run` started this very process, if it did."""
+    process, _, folder = os.environ.get(_STARTED, "").partition(" ")
+    return folder if process == str(os.getpid()) else None
 
 
 def inherit() -> None:

@@ -67,6 +67,7 @@ from demitasse.paddle.fluid.io import load, load_program_state, save, set_progra
 from demitasse.paddle.fluid.lod_tensor import create_lod_tensor, create_random_int_lodtensor
 from demitasse.paddle.fluid.param_attr import ParamAttr
 from demitasse.paddle.fluid.releases import memory_optimize, require_version
+from demitasse.paddle.fluid.transpiler import DistributeTranspiler, DistributeTranspilerConfig
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
@@ -79,6 +80,8 @@ __all__ = [
     "Conv2DTranspose",
     "Conv3D",
     "DataFeeder",
+    "DistributeTranspiler",
+    "DistributeTranspilerConfig",
     "Dropout",
     "Embedding",
     "ExecutionStrategy",

@@ -8,7 +8,7 @@ from typing import Any
 
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
-from demitasse.core.rows import add_gradients, numbers_of
+from demitasse.core.rows import Gradient, add_gradients, numbers_of
 from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
 from demitasse.ops.ragged import Ragged
@@ -186,10 +186,13 @@ def _backward(frame: Frame, op: Operator) -> None:
         _versions(frame, name, x, name in op.attrs["stopped"]) for (name, _), x in zip(pairs, values, strict=True)
     ]
     found = iter(pull_back_rows(targets, seeds, [x for each in versions for x in each], stopped))
-    for (name, gradient_name), value, each in zip(pairs, values, versions, strict=True):
+    gradients: dict[str, Gradient] = {}
+    for (name, _), value, each in zip(pairs, values, versions, strict=True):
         parts = [part for part in itertools.islice(found, len(each)) if part is not None]
         parts = parts if name in op.attrs["stopped"] else parts[:1]  # unless an update cut it, the first has the rest
-        gradient = functools.reduce(add_gradients, parts) if parts else ops.zeros(*dense(value).spec)
+        gradients[name] = functools.reduce(add_gradients, parts) if parts else ops.zeros(*dense(value).spec)
         if name in checked:
-            ops.check_finite(numbers_of(gradient), f"the gradient of {name}")
+            ops.check_finite(numbers_of(gradients[name]), f"the gradient of {name}")
+    frame.over_ranks(op, gradients, dict(zip(gradients, values, strict=True)))
+    for (_, gradient_name), value, gradient in zip(pairs, values, gradients.values(), strict=True):
         frame.write(gradient_name, value.with_rows(dense(gradient)) if isinstance(value, Ragged) else gradient)

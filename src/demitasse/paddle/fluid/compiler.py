@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from demitasse.core.errors import DemitasseWarning, DTypeError
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
-from demitasse.paddle.fluid.running.places import Place, cpu_places
+from demitasse.paddle.fluid.running.places import CUDAPlace, Place, cpu_places, cuda_places
 from demitasse.paddle.unsupported import NotSupportedError, refusing
+from demitasse.ranks.joining import group
 
 __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
 __getattr__ = refusing(__name__, __all__)
@@ -67,11 +69,13 @@ class BuildStrategy:
 class CompiledProgram(Refusing):
     """A program, for `Executor.run`."""
 
+    _takes_every_gpu = False  # if an Executor on a GPU runs it
+
     def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
         if not isinstance(program_or_graph, Program):
             raise DTypeError(f"CompiledProgram got a {type(program_or_graph).__name__}, but needs a Program")
         self._program, self._places = program_or_graph, 1  # a run takes a started reader's batch for each place
-        _require_plain(build_strategy)
+        require_plain(build_strategy)
 
     def with_data_parallel(
         self,
@@ -81,8 +85,12 @@ class CompiledProgram(Refusing):
         share_vars_from: Any = None,
         places: Sequence[Place] | None = None,
     ) -> "CompiledProgram":
-        """The places' feeds are joined into one batch, which all cores share."""
-        _require_plain(build_strategy)
+        """The places' feeds are joined into one batch, which all cores share. Several GPUs get a rank each."""
+        require_plain(build_strategy)
+        self._takes_every_gpu = loss_name is not None and places is None
+        if loss_name is not None:
+            gpus = {place for place in as_list(places) if isinstance(place, CUDAPlace)}
+            processes.spread_over(len(gpus), "with_data_parallel")
         self._places = len(as_list(places) or cpu_places())
         loss = None if loss_name is None else self._program.global_block().var(name_of(loss_name))
         if self._places > 1 and loss is not None and loss.op and loss.op.type == "reduce_sum":
@@ -93,9 +101,19 @@ class CompiledProgram(Refusing):
             warnings.warn_explicit(message, DemitasseWarning, *user_line())
         return self
 
+    def _for_place(self, place: Place) -> tuple[Program, int]:
+        """The program and its number of places."""
+        if self._takes_every_gpu and isinstance(place, CUDAPlace):
+            self._takes_every_gpu, self._places = False, len(cuda_places())
+            processes.spread_over(self._places, "with_data_parallel")
+        return self._program, self._places
 
-def _require_plain(strategy: BuildStrategy | None) -> None:
+
+def require_plain(strategy: BuildStrategy | None) -> None:
     if strategy and strategy.gradient_scale_strategy is not BuildStrategy.GradientScaleStrategy.CoeffNumDevice:
         raise NotSupportedError(f"{strategy.gradient_scale_strategy} is not supported; scale the loss instead")
     if strategy and strategy.num_trainers > 1:
-        raise NotSupportedError("several trainers are not supported")
+        processes.trainers(strategy.num_trainers)
+    if strategy and strategy.sync_batch_norm and group():
+        message = "sync_batch_norm has no effect: each rank normalises by the statistics of its own share"
+        warnings.warn_explicit(message, DemitasseWarning, *user_line())

@@ -1,18 +1,35 @@
 """The few of Fluid's contributed tools that programs commonly call."""
 
+import itertools
 import math
 import sys
 
 from demitasse.core.errors import DTypeError
 from demitasse.ops.rules import whole_number
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.program import Program
+from demitasse.paddle.reader.protocol import Reader, Samples, one_pass, require_reader
 from demitasse.paddle.unsupported import refusing
 
-__all__ = ["memory_usage"]
+__all__ = ["distributed_batch_reader", "memory_usage"]
 __getattr__ = refusing(__name__, __all__)
 
-memory_usage_calc = sys.modules[__name__]  # the module that held it in 1.8
+memory_usage_calc = reader = distributed_reader = sys.modules[__name__]  # the modules that held them in 1.8
+
+
+def distributed_batch_reader(batch_reader: Reader) -> Reader:
+    """Deal out the batches to the trainers in turn. Last batches that are fewer than the trainers are left out."""
+    require_reader(batch_reader, "distributed_batch_reader")
+    ranks = processes.trainers()
+    own, count = (ranks.rank, ranks.count) if ranks else (0, 1)
+
+    def dealt() -> Samples:
+        batches = one_pass(batch_reader, "distributed_batch_reader")
+        while len(each := list(itertools.islice(batches, count))) == count:
+            yield each[own]
+
+    return dealt
 
 
 def memory_usage(program: Program, batch_size: int) -> tuple[float, float, str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from demitasse.core.errors import DTypeError
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.graph.defaults import default_main_program
 from demitasse.paddle.fluid.graph.lowering import TensorArray
@@ -12,10 +13,12 @@ from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.feeds import Feed, fed_values
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor, fetched_array
-from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, require_place
+from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, cuda_places, require_place
 from demitasse.paddle.fluid.running.run import Run, warn_of_unreached
 from demitasse.paddle.fluid.running.scope import Scope, global_scope, scope_guard
-from demitasse.paddle.unsupported import NotSupportedError, refusing
+from demitasse.paddle.fluid.running.shared_run import SharedRun
+from demitasse.paddle.unsupported import refusing
+from demitasse.ranks.joining import group
 
 __all__ = ["Executor", "ParallelExecutor", "global_scope", "scope_guard"]
 __getattr__ = refusing(__name__, __all__)
@@ -50,7 +53,7 @@ class Executor(Refusing):
         scope has changed.
         """
         program = default_main_program() if program is None else program
-        program, places = (program._program, program._places) if isinstance(program, CompiledProgram) else (program, 1)
+        program, places = program._for_place(self.place) if isinstance(program, CompiledProgram) else (program, 1)
         if not isinstance(program, Program):
             raise DTypeError(f"Executor.run got a {type(program).__name__}, but needs a Program")
         values = fed_values(program, feed)
@@ -79,12 +82,21 @@ def prepared(program: Program, scope: Scope, fetches: tuple[str, ...]) -> Run:
         names = [*fetches, *(variable.name for variable in program.list_vars())]
         now = [held and (id(held._data), held.lod()) for held in map(scope.find_var, names)]
         if variables != now:  # the old plan holds the old Variables, so their ids cannot come again
-            variables, run = now, Run(program, scope, fetches)
+            variables, run = now, _new_run(program, scope, fetches)
     if run.is_reusable:
         runs[scope, fetches] = Scope._layout, variables, run
         if len(runs) > _MOST_RUNS:
             del runs[next(iter(runs))]
     assert isinstance(run, Run)
+    return run
+
+
+def _new_run(program: Program, scope: Scope, fetches: tuple[str, ...]) -> Run:
+    if ranks := group():
+        return SharedRun(program, scope, fetches, ranks)
+    run = Run(program, scope, fetches)
+    if run._trains and processes.has_own_batches():
+        processes.trainers()  # which raises if there should be others
     return run
 
 
@@ -105,7 +117,7 @@ def _fetched(value: Any, as_array: bool) -> Any:
 
 
 class ParallelExecutor(Refusing):
-    """An Executor with its program. The places' feeds are joined into one batch, which all cores share."""
+    """An Executor with its program. The places' feeds are joined into one batch, which all cores or ranks share."""
 
     def __init__(
         self,
@@ -120,12 +132,13 @@ class ParallelExecutor(Refusing):
         scope: Scope | None = None,
     ) -> None:
         if num_trainers > 1:
-            raise NotSupportedError("several trainers are not supported")
+            processes.trainers(num_trainers)
         self._executor = Executor(CUDAPlace(0) if use_cuda else CPUPlace())
         self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
-        self.device_count = 1 if use_cuda else len(cpu_places())
+        places = cuda_places() if use_cuda else cpu_places()
+        self.device_count = len(places)
         self._program = CompiledProgram(main_program or default_main_program(), build_strategy)
-        self._program.with_data_parallel(loss_name, places=cpu_places(self.device_count))
+        self._program.with_data_parallel(loss_name, places=places)
 
     def run(
         self, fetch_list: Sequence[Any], feed: Feed = None, feed_dict: Feed = None, return_numpy: bool = True

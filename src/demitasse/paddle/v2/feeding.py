@@ -40,7 +40,7 @@ class Feeder:
             advice = ""
             if self._fits([batch]):
                 advice += ". The batch looks like one sample, not a list of them: use paddle.batch(reader, size)"
-            if _is_list(batch) and self._fits([(sample,) for sample in batch]):
+            if is_list(batch) and self._fits([(sample,) for sample in batch]):
                 advice += ". A sample is a tuple, even of one column: write (x,)"
             raise type(error)(f"{error}{advice}") from None
 
@@ -52,7 +52,7 @@ class Feeder:
         return True
 
     def _outputs(self, batch: Any) -> list[Output]:
-        if not _is_list(batch) or not len(batch):
+        if not is_list(batch) or not len(batch):
             raise DataError(f"got {_sketch(batch)} as a batch, but needs a list with at least one sample")
         return [self._output(node, column, batch) for node, column in self._columns.items()]
 
@@ -70,21 +70,21 @@ class Feeder:
             raise type(error)(f"data layer {node.name!r}, column {column!r} of {place}: {error}") from None
 
 
-def _is_list(items: Any) -> bool:
+def is_list(items: Any) -> bool:
     return (
         items.ndim > 0 if isinstance(items, np.ndarray) else isinstance(items, Sequence) and not isinstance(items, str)
     )
 
 
 def _sketch(item: Any) -> str:
-    return f"a {type(item).__name__} of length {len(item)}" if _is_list(item) else repr(item)[:60]
+    return f"a {type(item).__name__} of length {len(item)}" if is_list(item) else repr(item)[:60]
 
 
 def _item(sample: Any, column: int | str) -> Any:
     if isinstance(column, str):
         if not (isinstance(sample, Mapping) and column in sample):
             raise DataError(f"got {_sketch(sample)}, but needs a dict that has this key")
-    elif not _is_list(sample) or not -len(sample) <= column < len(sample):
+    elif not is_list(sample) or not -len(sample) <= column < len(sample):
         raise DataError(f"got {_sketch(sample)}, but needs a tuple that has this column")
     return sample[column]
 
@@ -92,7 +92,7 @@ def _item(sample: Any, column: int | str) -> Any:
 def _unpacked(lists: list[Any], needed: str) -> tuple[list[Any], Array]:
     """A set or a dict's items serve as a list. An iterator does not: it would be empty in the next pass."""
     for items in lists:
-        if not (_is_list(items) or (isinstance(items, Collection) and not isinstance(items, _NO_LISTS))):
+        if not (is_list(items) or (isinstance(items, Collection) and not isinstance(items, _NO_LISTS))):
             raise DataError(f"got {_sketch(items)}, but needs {needed}")
     return list(itertools.chain.from_iterable(lists)), offsets_of([len(items) for items in lists])
 

@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import os
 import struct
 import tarfile
 import zlib
@@ -17,6 +18,7 @@ from demitasse.core.spec import Array
 from demitasse.io import messages, recognition
 from demitasse.io.unpacking import ALWAYS_ALLOWED, require_modest
 from demitasse.paddle.v2.parameter_spec import ParameterSpec
+from demitasse.ranks.joining import joined
 
 _NOTATION = """
 ParameterUpdaterHookConfig
@@ -83,6 +85,20 @@ def read_all(f: Any) -> bytes:
 
 
 def write_all(f: Any, content: bytes) -> None:
+    """A file that every rank has opened is left to the first."""
+    ranks, name = joined(), name_of(f)
+    if ranks is None or not os.path.isfile(name):
+        return _write(f, content)
+    with ranks.together():
+        # Opening a file empties it, so none may write before all have come. Closing it may write too.
+        if ranks.first("saving parameters", os.path.abspath(name)) == os.path.abspath(name) and ranks.rank:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), f.fileno())
+        _write(f, content)
+        ranks.meet("waiting for parameters to be saved")
+
+
+def _write(f: Any, content: bytes) -> None:
     stream = _binary(f, "write")
     try:
         stream.write(content)

@@ -9,6 +9,7 @@ from demitasse.backends.devices import request_gpu
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DemitasseWarning
 from demitasse.ops.rules import whole_number
+from demitasse.paddle.processes import spread_over
 from demitasse.paddle.v2 import graph
 
 _PREFIX = "PADDLE_INIT_"
@@ -25,7 +26,7 @@ _TRUTHS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false"
 def init(**flags: Any) -> None:
     """Set `use_gpu` and `seed`, where 0 is a new one for every run. Variables PADDLE_INIT_<FLAG> give flags too.
 
-    `trainer_count` changes nothing: every batch is shared among all cores anyway.
+    With `use_gpu`, `trainer_count` starts as many ranks. On the CPU, every batch is shared among all cores anyway.
     """
     given = {key.removeprefix(_PREFIX).lower(): text for key, text in os.environ.items() if key.startswith(_PREFIX)}
     flags = given | flags
@@ -33,7 +34,7 @@ def init(**flags: Any) -> None:
         use_gpu = _TRUTHS.get(str(flags.get("use_gpu", False)).lower())
         if use_gpu is None:
             raise ArgumentError(f"got use_gpu={flags['use_gpu']!r}, but needs True or False")
-        _whole(flags, "trainer_count", 1)
+        trainers = _whole(flags, "trainer_count", 1)
         graph.seed(_whole(flags, "seed", 0))
     known = [*_WITHOUT_EFFECT, "seed", "trainer_count", "use_gpu"]
     for name in [name for name in flags if name not in known]:
@@ -41,6 +42,7 @@ def init(**flags: Any) -> None:
         warnings.warn(f"paddle.init ignores the unknown flag {name}{hint}", DemitasseWarning, stacklevel=2)
     if use_gpu:
         request_gpu()
+        spread_over(trainers, "trainer_count")
 
 
 def _whole(flags: dict[str, Any], name: str, least: int) -> int:

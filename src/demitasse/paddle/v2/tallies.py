@@ -43,8 +43,9 @@ class Tally:
         with locating(f"evaluator {self._name}"), record(False):
             self._total += self._measure(*outputs)
 
-    def merge(self, other: "Tally") -> None:
-        self._total += other._total
+    def merge(self, total: Any) -> None:
+        """Take in the `_total` of another of its kind."""
+        self._total += total
 
     def metrics(self) -> dict[str, float]:
         found = self._report(self._total)

@@ -1,10 +1,14 @@
 """The training loop."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from demitasse import ops
+from demitasse.core import trace
 from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, NonFiniteError
 from demitasse.core.rows import Gradient
@@ -12,11 +16,12 @@ from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 from demitasse.io.tensor_files import PathLike
 from demitasse.ops.rules import whole_number
+from demitasse.paddle.processes import ONE_THREAD
 from demitasse.paddle.reader.protocol import one_pass, require_reader
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 from demitasse.paddle.v2 import checkpoints, event, graph, tallies
 from demitasse.paddle.v2.catalog.draft import require_layer
-from demitasse.paddle.v2.feeding import Feeding
+from demitasse.paddle.v2.feeding import Feeder, Feeding, is_list
 from demitasse.paddle.v2.graph import Node
 from demitasse.paddle.v2.machine import Machine
 from demitasse.paddle.v2.optimizer import Optimizer
@@ -24,6 +29,10 @@ from demitasse.paddle.v2.output import Output
 from demitasse.paddle.v2.parameters import Parameters
 from demitasse.paddle.v2.topology import Layers, Topology
 from demitasse.paddle.v2.updates import Updater
+from demitasse.ranks import aligning
+from demitasse.ranks.collectives import combined
+from demitasse.ranks.joining import group, together
+from demitasse.ranks.shares import Share
 from demitasse.train.step import gradients_of
 
 __all__ = ["SGD"]
@@ -31,6 +40,7 @@ __getattr__ = refusing(__name__, __all__)
 
 Reader = Callable[[], Iterable[Sequence[Any]]]
 Observed = list[list[Output]]  # each evaluator's inputs
+Totals = list[Any]  # and what each has counted of them
 
 
 class _Tallies:
@@ -39,12 +49,19 @@ class _Tallies:
     def __init__(self, evaluators: Sequence[graph.Evaluator]) -> None:
         self._evaluators, self._tallies = evaluators, [evaluator.start() for evaluator in evaluators]
 
-    def add(self, observed: Observed) -> "_Tallies":
-        """Count a batch, and return its own totals."""
-        batch = _Tallies(self._evaluators)
-        for total, tally, outputs in zip(self._tallies, batch._tallies, observed, strict=True):
+    def totals_of(self, observed: Observed) -> Totals:
+        tallies = [evaluator.start() for evaluator in self._evaluators]
+        for tally, outputs in zip(tallies, observed, strict=True):
             tally.add(*outputs)
-            total.merge(tally)
+        return [tally._total for tally in tallies]
+
+    def add(self, parts: Iterable[Totals]) -> "_Tallies":
+        """Count the parts of a batch, and return its own totals."""
+        batch = _Tallies(self._evaluators)
+        for totals in parts:
+            for whole, tally, total in zip(self._tallies, batch._tallies, totals, strict=True):
+                whole.merge(total)
+                tally.merge(total)
         return batch
 
     def metrics(self) -> dict[str, float]:
@@ -57,7 +74,10 @@ class _Tallies:
 
 
 class SGD:
-    """Trains `parameters` to lower `cost`, a layer or a list of them. `extra_layers` run for their evaluators."""
+    """Trains `parameters` to lower `cost`, a layer or a list of them. `extra_layers` run for their evaluators.
+
+    On several ranks, each takes a share of every batch, and events tell of the whole.
+    """
 
     def __init__(
         self,
@@ -84,6 +104,7 @@ class SGD:
         self._parameters = parameters
         parameters._gradients = {}
         self._position, self._resumes, self._in_a_step = checkpoints.Position(), False, False
+        self._ranks, self._counts = group(), True  # whether this rank's share of the batch at hand does
         self._differentiate = machine.prepared(self._gradients)
         self._measure = machine.prepared(functools.partial(self._forward, training=False))
 
@@ -98,7 +119,11 @@ class SGD:
         require_reader(reader, "trainer.train")
         if not (event_handler is None or callable(event_handler)):
             raise DTypeError(f"got event_handler={event_handler!r}, but needs a function of one event")
-        notify, feed = event_handler or (lambda event: None), self._machine.feeder(feeding)
+        with together():
+            self._train(reader, num_passes, event_handler or (lambda event: None), self._machine.feeder(feeding))
+
+    def _train(self, reader: Reader, num_passes: int, notify: Callable[[Any], Any], feed: Feeder) -> None:
+        self._align()
         reader()  # PaddlePaddle's check, which a reader that counts its calls relies on
         if not self._resumes:
             self._position = checkpoints.Position()
@@ -108,10 +133,14 @@ class SGD:
             notify(event.BeginPass(pass_id))
             totals = _Tallies(self._evaluators)
             position = self._position
+            if self._ranks:
+                aligning.align_generators(self._ranks)
             for batch_id, batch in enumerate(position.remaining(_batches(reader, f"pass {pass_id}")), position.batches):
                 notify(event.BeginIteration(pass_id, batch_id))
+                if self._ranks and not batch_id:
+                    aligning.warn_if_different(self._ranks, batch, ONE_THREAD)
                 try:
-                    cost, observed, gradients = self._differentiate(feed(batch))
+                    cost, observed, gradients = self._differentiate(feed(self._share_of(batch)))
                 except NonFiniteError as error:
                     raise NonFiniteError(f"pass {pass_id}, batch {batch_id}: {error}") from None
                 self._parameters._gradients = gradients
@@ -122,8 +151,10 @@ class SGD:
                     self._in_a_step = False
                 self._updater.apply(gradients, len(batch), pass_id)
                 position.batches += 1
-                notify(event.EndIteration(pass_id, batch_id, float(cost) / len(batch), totals.add(observed).metrics()))
+                total, tallied = self._counted(cost, observed, totals)
+                notify(event.EndIteration(pass_id, batch_id, total / len(batch), tallied.metrics()))
             self._updater.end_pass()
+            self._align()
             self._position = checkpoints.Position(pass_id + 1)
             notify(event.EndPass(pass_id, totals.metrics()))
 
@@ -132,10 +163,11 @@ class SGD:
         require_reader(reader, "trainer.test")
         feed, totals = self._machine.feeder(feeding), _Tallies(self._evaluators)
         total, samples = 0.0, 0
-        for batch in _batches(reader, "the test"):
-            cost, observed = self._measure(feed(batch))
-            totals.add(observed)
-            total, samples = total + float(cost), samples + len(batch)
+        with together():
+            self._align()
+            for batch in _batches(reader, "the test"):
+                cost, observed = self._measure(feed(self._share_of(batch)))
+                total, samples = total + self._counted(cost, observed, totals)[0], samples + len(batch)
         return event.TestResult(total / samples, totals.metrics())
 
     def save_parameter_to_tar(self, f: Any) -> None:
@@ -152,6 +184,31 @@ class SGD:
         """Make the next `train` go on from there, up to `num_passes` in all."""
         self._position, self._resumes = checkpoints.load(path, self._state(), self._updater), True
 
+    def _align(self) -> None:
+        """Take the first rank's weights and batch-norm statistics."""
+        if self._ranks:
+            layers = [
+                f"the layer {node.name} ({node.kind}, {node.activation})" for node in self._machine.topology._nodes
+            ]
+            behind = f"{self._position.pass_id} passes and {self._position.batches} batches behind it"
+            aligning.align(self._ranks, self._state(), [*layers, behind])
+
+    def _share_of(self, batch: Any) -> Any:
+        if self._ranks is None:
+            return batch
+        if not is_list(batch):
+            return batch  # for the feeder to explain
+        share = Share.of(len(batch), self._ranks.rank, self._ranks.count)
+        self._counts = share.counts
+        return list(itertools.islice(batch, share.run.start, share.run.stop))
+
+    def _counted(self, cost: Tensor, observed: Observed, totals: _Tallies) -> tuple[float, _Tallies]:
+        """The whole batch's cost and tallies, which are added to `totals`."""
+        own = (float(cost), totals.totals_of(observed)) if self._counts else None
+        each = aligning.end_step(self._ranks, [self._machine._stream], own) if self._ranks else [own]
+        costs, parts = zip(*filter(None, each), strict=True)
+        return sum(costs), totals.add(parts)
+
     def _state(self) -> dict[str, Variable]:
         return {"random": self._machine._stream, **{f"model/{n}": w for n, w in self._machine.variables.items()}}
 
@@ -166,6 +223,8 @@ class SGD:
         moved = {w: name for name, w in self._machine.variables.items() if not self._machine.specs[name].is_static}
         if not (gradients := gradients_of(cost, moved)):
             raise ArgumentError("the cost has no gradient for any parameter that is not static, so nothing is learnt")
+        if self._ranks:  # the cost is a sum over the batch
+            gradients = combined(self._ranks, gradients, trace.feed(lambda _: np.array(self._counts, np.float32), self))
         return cost, observed, {moved[w]: g for w, g in gradients.items()}
 
 

@@ -1,30 +1,32 @@
-"""What programs for several devices call, as it is for one process."""
+"""Dygraph on several trainers, each of which reads its own batches."""
 
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from demitasse.core.context import context
 from demitasse.core.errors import DTypeError
-from demitasse.ops.rules import whole_number
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.dygraph.layers import Layer
+from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.layer_helper import Var
-from demitasse.paddle.unsupported import NotSupportedError, refusing
+from demitasse.paddle.unsupported import refusing
+from demitasse.ranks import count, rank
+from demitasse.ranks.aligning import align, set_apart
+from demitasse.ranks.collectives import combined
+from demitasse.ranks.group import Group
 
 __all__ = ["DataParallel", "Env", "ParallelEnv", "ParallelStrategy", "prepare_context"]
 __getattr__ = refusing(__name__, __all__)
 
 
-def _number(variable: str, default: int) -> int:
-    given = os.environ.get(variable) or str(default)
-    return whole_number(int(given) if given.isdecimal() else given, variable)
-
-
 class ParallelEnv:
-    """This process's place among the trainers, from the variables that a launcher sets."""
+    """This process's place among the trainers."""
 
     def __init__(self) -> None:
-        self.nranks, self.local_rank = _number("PADDLE_TRAINERS_NUM", 1), _number("PADDLE_TRAINER_ID", 0)
-        self.dev_id = _number("FLAGS_selected_gpus", 0)
+        ranks = processes.trainers()
+        self.nranks, self.local_rank = count(), rank()
+        self.dev_id = processes.from_environment(processes.SELECTED_GPUS, ranks.local_rank if ranks else 0)
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
 
@@ -47,29 +49,52 @@ def prepare_context(strategy: ParallelStrategy | None = None) -> ParallelStrateg
     if strategy is None:
         env = ParallelEnv()
         strategy = ParallelStrategy(env.nranks, env.local_rank, env.trainer_endpoints, env.current_endpoint)
-    if strategy.nranks > 1:  # each would train a model of its own, in silence
-        raise NotSupportedError(f"training in {strategy.nranks} processes is not supported; start just one")
+    processes.trainers(strategy.nranks)
     return strategy
 
 
 class DataParallel(Layer):
-    """Computes what `layers` does, and has the same state dict."""
+    """Computes what `layers` does, and has the same state dict. Its first call takes the first trainer's weights."""
 
     def __init__(self, layers: Layer, strategy: ParallelStrategy | None) -> None:
         if not isinstance(layers, Layer):
             raise DTypeError(f"DataParallel got a {type(layers).__name__}, but needs a Layer")
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self._strategy = layers, prepare_context(strategy)
+        self._ranks, self._aligned = processes.trainers(), 0
+        if self._ranks:
+            set_apart(self._ranks, mode.tracer.stream())
+
+    def _align(self, ranks: Group) -> None:
+        """A Layer that makes parameters at its first call has more afterwards."""
+        state = {f"parameter {number}": p._variable for number, p in enumerate(self._layers.parameters())}
+        if len(state) != self._aligned:
+            if context.trace and mode.tracer.step:  # this call is no guide to the next
+                mode.tracer.step.note_new_parameter()
+            align(ranks, state, [type(layer).__name__ for layer in self._layers.sublayers()])
+            self._aligned = len(state)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self._ranks and not self._aligned and mode.tracer._train_mode:
+            self._align(self._ranks)
         return self._layers(*inputs, **kwargs)
 
     def scale_loss(self, loss: Var) -> Var:
-        """The loss over the number of trainers, which is one."""
-        return loss
+        """The loss over the number of trainers, so that the sum of their gradients is a mean."""
+        return loss / self._ranks.count if self._ranks else loss
 
     def apply_collective_grads(self) -> None:
-        """One trainer's gradients are already the sum over all."""
+        """Replace each parameter's gradient by its sum over the trainers."""
+        if self._ranks is None:
+            return
+        processes.script.sums_gradients = True
+        with self._ranks.together():
+            self._align(self._ranks)
+            found = {p._holder: g for p in self._layers.parameters() if (g := p._gradient()) is not None}
+            for holder, gradient in combined(self._ranks, found, weight=1).items():
+                if context.trace and mode.tracer.step:
+                    mode.tracer.step.note_gradient(holder)
+                holder.gradient = gradient
 
     def state_dict(
         self,

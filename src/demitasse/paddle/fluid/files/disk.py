@@ -10,6 +10,7 @@ from demitasse.core.errors import ArgumentError, DataError, DTypeError, MissingF
 from demitasse.io.atomic import replacing
 from demitasse.io.matching import listed
 from demitasse.io.recognition import recognize
+from demitasse.ranks.joining import write_once
 
 MODEL = "__model__"
 
@@ -88,6 +89,11 @@ def unreadable(source: object, content: bytes, needed: str, reason: object) -> D
 
 def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
     """All are written before any takes an old one's place, so that a full disk does not mix two checkpoints."""
+    if contents:
+        write_once(min(contents), lambda: _write_files(contents))
+
+
+def _write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
     for folder in {path.parent for path in contents}:
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from demitasse.core.variable import transaction
 from demitasse.core.watched import Watched
 from demitasse.ops.embedding import steadied
 from demitasse.ops.rules import real_number
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.backward import append_backward
 from demitasse.paddle.fluid.clip import GradientClipBase, clipped_as_set, require_clip
 from demitasse.paddle.fluid.dygraph.base import no_grad, require_dygraph
@@ -165,6 +166,7 @@ class Optimizer(Watched):
             cause = "call loss.backward() first" if in_dygraph_mode() else "the loss reaches no trainable parameter"
             self._warn(f"finds no gradient, so it trains nothing: {cause}")
         elif in_dygraph_mode():
+            processes.require_summed_gradients()
             self._apply_now(pairs)
         else:
             return self._append(sorted(pairs, key=lambda pair: pair[0].name))

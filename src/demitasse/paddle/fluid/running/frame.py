@@ -8,7 +8,7 @@ from typing import Any
 from demitasse.core.context import changed, context
 from demitasse.core.errors import ArgumentError
 from demitasse.core.op import Identity
-from demitasse.core.rows import RowUpdate
+from demitasse.core.rows import Gradient, RowUpdate
 from demitasse.core.tensor import Tensor
 from demitasse.ops.embedding import updated
 from demitasse.ops.ragged import Ragged
@@ -75,6 +75,9 @@ class Frame:
             self.history.setdefault(name, []).append(value)
             if is_outer and name not in self._persistable:
                 self.first.setdefault(name, value)
+
+    def over_ranks(self, op: Operator, gradients: dict[str, Gradient], values: Mapping[str, Any]) -> None:
+        """Replace a backward pass's gradients, for the values of these names, by those of all ranks together."""
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:

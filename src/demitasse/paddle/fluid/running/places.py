@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from demitasse.backends import devices
 from demitasse.core.context import locating
 from demitasse.core.errors import DTypeError
 from demitasse.ops.rules import whole_number
+from demitasse.paddle.processes import SELECTED_GPUS
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
 
 
 def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace]:
-    """By default, every GPU."""
-    ids = range(max(get_cuda_device_count(), 1)) if device_ids is None else device_ids
+    """By default, those that the variable FLAGS_selected_gpus lists, or else every GPU."""
+    selected: list[Any] = [text.strip() for text in os.environ.get(SELECTED_GPUS, "").split(",") if text]
+    every = [int(text) if text.isdecimal() else text for text in selected] or range(max(get_cuda_device_count(), 1))
+    ids = every if device_ids is None else device_ids
     return list(map(CUDAPlace, ids if isinstance(ids, Iterable) else [ids]))

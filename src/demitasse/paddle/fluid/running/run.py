@@ -15,6 +15,7 @@ from demitasse.core.tensor import tensor
 from demitasse.core.variable import transaction
 from demitasse.ops.embedding import steadied
 from demitasse.ops.ragged import Ragged
+from demitasse.paddle import processes
 from demitasse.paddle.fluid.graph.operators import Operator, Role
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.randomness import drawing_from
@@ -31,14 +32,17 @@ class Run:
     So is the head of a program that only infers: a detector's net, say, before the boxes are counted.
     """
 
+    _setting: Any = None  # whatever else a plan depends on
+
     def __init__(self, program: Program, scope: Scope, fetches: Sequence[str]) -> None:
         self._program, self._scope, self._fetches = program, scope, list(fetches)
         operators = program.global_block().ops
-        backward = [place for place, op in enumerate(operators) if _passes_in(op)]
+        backward = [place for place, op in enumerate(operators) if passes_in(op)]
         end = backward[-1] + 1 if backward else 0
         start = end - 1 if end and operators[end - 1].type == "backward" else end  # a branch must itself be recorded
         self._recorded, self._last_backward, self._rest = operators[:start], operators[start:end], operators[end:]
         reads = set().union(*(op._reads() for op in operators))
+        self._trains = any(inner.attrs["checked"] for op in operators for inner in passes_in(op))
         self._wanted = reads | set(fetches)
         # A startup program reads nothing, and runs once.
         writes = set().union(*(op._writes() for op in operators))
@@ -77,13 +81,17 @@ class Run:
                     {k: x if isinstance(x, Ragged) else tensor(x) for k, x in feed.items()}
                 )
             else:
-                fetched, unstored = self._whole(dict(feed))
+                fetched, unstored = self._whole(dict(feed), self._setting)
         for name, value in unstored.items():
             self._scope._store(name, value)
+        processes.script.steps += self._trains
         return list(fetched)
 
+    def _frame(self, feed: Values) -> Frame:
+        return Frame(self._program, self._scope, {}, self._wanted)
+
     def _differentiated(self, feed: Values) -> Frame:
-        frame = Frame(self._program, self._scope, {}, self._wanted)
+        frame = self._frame(feed)
         with record(bool(self._recorded or self._last_backward)):
             for name, value in feed.items():
                 frame.write(name, value)
@@ -100,7 +108,7 @@ class Run:
                 self._traced = count
         return list(map(frame.read, self._fetches)), frame.unstored
 
-    def _run_whole(self, feed: Values) -> tuple[list[Any], Values]:
+    def _run_whole(self, feed: Values, setting: Any) -> tuple[list[Any], Values]:
         was_traced, self._traced = context.trace is not None, 0
         results = self._finished(self._differentiated(feed))
         self._is_restless = was_traced and context.trace is None
@@ -125,7 +133,7 @@ class Run:
             written = set().union(*(op._writes() for op in self._rest))
             early = {name: frame.read(name) for name in self._fetches if name not in written}
             needed = set().union(*(op._reads() for op in self._rest))
-            given = {name: steadied(x, self._rooms, name) for name, x in frame.values.items() if name in needed}
+            given = {name: steadied(frame.read(name), self._rooms, name) for name in frame.values if name in needed}
             del frame  # its tensors pin the parameters, which the plan would have to copy
             with changed(journal=outer):  # the plan comes last, and is all or nothing
                 late, unstored = self._updates(given, tuple(name for name in self._fetches if name in written))
@@ -137,14 +145,14 @@ class Run:
         return {name: frame.read(name) for name in fetches}, frame.unstored
 
 
-def _passes_in(op: Operator) -> list[Operator]:
+def passes_in(op: Operator) -> list[Operator]:
     """The backward passes that it is, or runs."""
     return [inner for inner in op._with_inner() if inner.type == "backward"]
 
 
 def warn_of_unreached(program: Program) -> None:
     """Once the program is whole: another of its losses may reach what one does not."""
-    backward = [found for op in program.global_block().ops for found in _passes_in(op)]
+    backward = [found for op in program.global_block().ops for found in passes_in(op)]
     reached = {name for op in backward for name in op.attrs["reached"]}
     for op in backward:
         unreached, op.attrs["unreached"] = [name for name in op.attrs["unreached"] if name not in reached], []
