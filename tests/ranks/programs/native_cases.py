@@ -1,0 +1,186 @@
+import numpy as np
+from kit import BATCH, COUNT, LABELS, PICTURES, RANK, SENTENCES, TESTED, case, error_of, flat, trained, warnings_of
+
+import demitasse as dm
+from demitasse import data, nn, ops, optim
+
+OWN = BATCH // COUNT
+
+
+def sgd():
+    """Clipping each rank's gradient, or decaying on each, would give other weights."""
+    return optim.SGD(0.2, momentum=0.9, weight_decay=0.05, clip=optim.ClipByGlobalNorm(0.3))
+
+
+def trainer_of(*middle, optimizer=sgd):
+    dm.seed(RANK)
+    model = nn.Sequential(nn.Conv2d(4, 3), *middle, nn.Tanh(), nn.Flatten(), nn.Linear(3)).build((1, 1, 6, 6))
+    return dm.Trainer(model, nn.cross_entropy, optimizer())
+
+
+def pictures(count=None):
+    return data.arrays(PICTURES[:count], LABELS[:count]).shuffle().random_flip().batch(OWN)
+
+
+def own_batch():
+    return PICTURES[RANK:BATCH:COUNT], LABELS[RANK:BATCH:COUNT]
+
+
+def fitted(trainer, train, test=None):
+    def fit():
+        steps = []
+        ends = trainer.fit(train, 2, test=test, on_event=steps.append)
+        told = [(event.loss, event.samples) for event in steps if isinstance(event, dm.train.StepEnd)]
+        return told + [(end.loss, *end.test.values()) for end in ends]
+
+    return trained(trainer.model.parameters, fit)
+
+
+@case
+def fit():
+    return fitted(trainer_of(), pictures(), data.arrays(PICTURES[:TESTED], LABELS[:TESTED]).batch(4))
+
+
+@case
+def fewer_samples_than_ranks():
+    return fitted(trainer_of(), pictures(BATCH + 1), data.arrays(PICTURES[:2], LABELS[:2]).batch(4))
+
+
+@case
+def list_of_batches():
+    batches = [(PICTURES[start : start + OWN], LABELS[start : start + OWN]) for start in range(0, len(LABELS), OWN)]
+    return fitted(trainer_of(), batches, batches)
+
+
+@case
+def sequences_and_a_sparse_table():
+    dm.seed(RANK)
+    model = nn.Sequential(nn.Embedding(20, 4, sparse=True), nn.LSTM(4), nn.SequencePool("max"), nn.Linear(3))
+    model(dm.Ragged.of(SENTENCES))
+    trainer = dm.Trainer(model, nn.cross_entropy, optim.AdaGrad(0.1, epsilon=0.01))
+    return fitted(trainer, data.arrays(dm.Ragged.of(SENTENCES), LABELS).shuffle().batch(OWN))
+
+
+@case
+def accumulating_step():
+    model = trainer_of().model
+    step = dm.train.Step(lambda x, y: nn.cross_entropy(model(x), y), sgd())
+
+    def train():
+        for start in 0, BATCH:
+            step.accumulate(PICTURES[start:][RANK:BATCH:COUNT], LABELS[start:][RANK:BATCH:COUNT])
+        step.apply()
+        return [0]
+
+    return trained(model.parameters, train)
+
+
+@case
+def two_types():
+    single, double = dm.Variable(np.full(6, RANK, np.float32)), dm.Variable(np.full(6, RANK, np.float64))
+    step = dm.train.Step(lambda x: ((x - single) ** 2).mean() + ((x - double) ** 2).mean(), optim.SGD(0.1))
+    return trained(lambda: [single, double], lambda: [0 * float(step(own_batch()[0])) for _ in range(2)])
+
+
+@case
+def buckets():
+    """Each large weight fills one."""
+    dm.seed(RANK)
+    model = nn.Sequential(nn.Flatten(), *(nn.Linear(size) for size in (1100, 1000, 1100, 3))).build((1, 1, 6, 6))
+    step = dm.train.Step(lambda x, y: nn.cross_entropy(model(x), y), optim.SGD(0.01))
+    result = trained(model.parameters, lambda: [0 * float(step(*own_batch()))])
+    kernels = ["product" if kernel.flops else kernel.ops[0] for kernel in step.plan.kernels if kernel.ops]
+    return result | {"kernels": kernels}
+
+
+def saving(make, name, at):
+    """Train for two epochs, with a checkpoint after that step."""
+    whole, path = make(), f"{name}-{COUNT}"
+
+    def save(event):
+        if isinstance(event, dm.train.StepEnd) and event.step == at:
+            whole.save_checkpoint(path)
+
+    whole.fit(pictures(), 2, on_event=save)
+    return whole, path
+
+
+@case
+def exact_resume():
+    def make():
+        return trainer_of(nn.BatchNorm(), nn.Dropout(0.5))
+
+    (whole, path), again = saving(make, "native-exact", at=4), make()
+    again.load_checkpoint(path)
+    again.fit(pictures(), 2)
+    return [flat(trainer.model.parameters()) for trainer in (whole, again)]
+
+
+@case
+def resume_from_two():
+    saving(trainer_of, "native", at=1)
+    again = trainer_of()
+    again.load_checkpoint("native-2")
+    return trained(again.model.parameters, lambda: [end.loss for end in again.fit(pictures(), 2)])
+
+
+@case
+def dropout_mask():
+    dm.seed(0)
+    weight, layer = dm.Variable(np.ones(64, np.float32)), nn.Dropout(0.5)
+
+    def objective(x):
+        kept = layer(weight * ops.ones((1, 64)))
+        return (kept * x).sum(), kept
+
+    return dm.train.Step(objective, optim.SGD(0.1))(np.float32(RANK))[1].numpy() > 0
+
+
+@case
+def statistics_after_a_test():
+    trainer = trainer_of(nn.BatchNorm())
+    trainer.fit(pictures(), 1, test=pictures())
+    return flat([trainer.model[1].mean, trainer.model[1].variance])
+
+
+@case
+def threads():
+    return dm.get_threads()
+
+
+@case
+def not_finite():
+    trainer, (x, y) = trainer_of(), own_batch()
+    trainer.step(x, y)
+    before = flat(trainer.model.parameters())
+    error = error_of(lambda: trainer.step(x * np.float32("nan" if RANK == COUNT - 1 else 1), y))
+    unchanged = np.array_equal(before, flat(trainer.model.parameters()))
+    trainer.step(x, y)
+    return {"error": error, "unchanged": unchanged, "after": flat(trainer.model.parameters())}
+
+
+@case
+def different_nets():
+    return error_of(lambda: trainer_of(nn.ReLU() if RANK else nn.ELU()).fit(pictures()))
+
+
+@case
+def different_data():
+    return error_of(lambda: trainer_of().fit(pictures(24 + 6 * RANK)))
+
+
+@case
+def out_of_step():
+    trainer = trainer_of()
+    trainer.step(*own_batch())
+    return error_of(lambda: trainer.step(*own_batch()) if RANK else trainer.evaluate([own_batch()]))
+
+
+@case
+def same_batch():
+    return warnings_of(lambda: trainer_of().step(PICTURES, LABELS))
+
+
+@case
+def own_update():
+    return warnings_of(lambda: sgd().update([dm.Variable(1.0)], [1.0]))
