@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
-IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io
+IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure against-caffe against-fluid clean
+.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure two-hosts against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -60,6 +60,7 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python benchmarks/fluid_cost.py
 	$(BIN)/python benchmarks/lstm_race.py
 	$(BIN)/python benchmarks/dygraph_race.py
+	$(BIN)/python benchmarks/ranks_race.py
 
 # Long checks. `make test` has a quick form of the first two.
 packages: $(INSTALLED)
@@ -80,6 +81,9 @@ sanitize: $(INSTALLED)
 endure: $(INSTALLED)
 	$(BIN)/python tools/endure.py kills
 	$(BIN)/python tools/endure.py memory
+
+two-hosts: $(INSTALLED)
+	$(BIN)/python tools/two_hosts.py
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))
