@@ -34,7 +34,7 @@ def ddp_step(mode, folder):
     torch.set_num_threads(1)
     shape, layout = WORKLOADS[NAME].shape, torch.channels_last
     model = torch.nn.parallel.DistributedDataParallel(
-        build(NAME).to(memory_format=layout), broadcast_buffers=False, gradient_as_bucket_view=True
+        build(NAME).to(memory_format=layout), forward_sync_buffers=False, gradient_as_bucket_view=True
     )
     sgd = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, weight_decay=5e-4, fused=True)
     model = torch.compile(model) if mode == "compile" else model
@@ -63,7 +63,7 @@ def work(side, folder):
 def pair_step(side):
     """It ends when both processes have ended theirs."""
     stack = ExitStack()
-    Finalize(None, stack.close, exitpriority=0)
+    Finalize(None, stack.close, exitpriority=1)
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     listener = stack.enter_context(Listener(f"{folder}/orders"))
     mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
@@ -113,7 +113,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--modes", nargs="+", choices=["channels_last", "compile"], default=["channels_last", "compile"]
     )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     work(*args.work) if args.work else race(args.modes, args.rounds)
