@@ -19,6 +19,7 @@ ORDER = [
     "data",
     "train",
     "models",
+    "runs",
     "runner",
     "caffe",
     "paddle",

@@ -32,8 +32,8 @@ from demitasse.train import Trainer
 
 if TYPE_CHECKING:
     from demitasse.exporting import ExportError, OnnxExport, export_onnx
+    from demitasse.opening.dispatch import open_model
     from demitasse.opening.model import OpenedModel
-    from demitasse.published import open_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -94,9 +94,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """These are imported at their first use, to keep start-up short."""
     if name in ("OpenedModel", "open_model"):
-        from demitasse import published
+        from demitasse.opening import dispatch
 
-        return getattr(published, name)
+        return getattr(dispatch, name)
     if name in ("ExportError", "OnnxExport", "export_onnx"):
         from demitasse import exporting
 

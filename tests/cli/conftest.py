@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from demitasse.cli import main, plots
+from demitasse.cli import main
+from demitasse.cli.training import plots
 from demitasse.core import threads
 
 # Batch norm and dropout give it every kind of state that a resumed run has to carry over.

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from demitasse.cli import plots
-from demitasse.cli.examining import Answers
+from demitasse.cli.training import plots
+from demitasse.cli.training.examining import Answers
 
 needs_plots = pytest.mark.skipif(not plots.installed(), reason="needs the extra `plots`")
 

@@ -7,7 +7,7 @@ import pytest
 from made_up_weights import resnet_weights, written
 from safetensors.numpy import load_file
 
-from demitasse.cli import nets
+from demitasse.runs import nets
 
 TUNE = "train --model resnet18 --data few --size 16 --epochs 1"
 

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from demitasse import Trainer, WriteError
-from demitasse.cli import progress, recipe, training
+from demitasse.cli.training import command as training
+from demitasse.cli.training import progress
+from demitasse.runs import recipe
 
 FLAGS = "--epochs 3 --batch 9 --flip --seed 5"  # 6 steps an epoch
 

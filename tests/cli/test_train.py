@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 
 import demitasse
 from demitasse import data
-from demitasse.cli import nets, recipe, sources
+from demitasse.cli.training import sources
+from demitasse.runs import nets, recipe
 
 
 def described(run="run"):

@@ -142,7 +142,7 @@ def v2_function(v2_topology, monkeypatch):
 def run_folder(tmp_path, cli, monkeypatch):
     from PIL import Image
 
-    monkeypatch.setattr("demitasse.cli.plots.installed", lambda: False)
+    monkeypatch.setattr("demitasse.cli.training.plots.installed", lambda: False)
     (tmp_path / "own.py").write_text(NATIVE_NET)
     random = np.random.default_rng(0)
     for name in "abcde":

@@ -10,7 +10,8 @@ import pytest
 import caffe
 import demitasse as dm
 from demitasse import nn, optim
-from demitasse.cli import main, plots
+from demitasse.cli import main
+from demitasse.cli.training import plots
 from demitasse.io.tensor_files import read_tensors
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")

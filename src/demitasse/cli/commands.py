@@ -9,11 +9,13 @@ import typer
 from typer import Argument, Option
 
 import demitasse
-from demitasse.cli import data_sets, opening, profiling, starting, training
-from demitasse.cli.nets import BUILT_IN
-from demitasse.cli.run_folder import RunFolder
-from demitasse.cli.sources import DATA_SETS
+from demitasse.cli import data_sets, opening, profiling
+from demitasse.cli.training import command as training
+from demitasse.cli.training import starting
+from demitasse.cli.training.sources import DATA_SETS
 from demitasse.runner.enabling import launch
+from demitasse.runs.folder import RunFolder
+from demitasse.runs.nets import BUILT_IN
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(data_sets.app, name="data")
@@ -197,9 +199,9 @@ def inspect(
 
     For example: demitasse inspect deploy.prototxt --weights net.caffemodel
     """
-    from demitasse.cli import inspecting
+    from demitasse.cli.inspection import command
 
-    raise typer.Exit(inspecting.inspect(model, weights, layers, net, input_shape, draw, as_json))
+    raise typer.Exit(command.inspect(model, weights, layers, net, input_shape, draw, as_json))
 
 
 @app.command()

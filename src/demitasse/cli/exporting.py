@@ -11,9 +11,9 @@ from demitasse.exporting import ExportError, export_onnx
 from demitasse.exporting.refusals import Inexpressible
 from demitasse.io.tensor_files import write_tensors
 from demitasse.nn.weights import save_weights, weights_of
+from demitasse.opening.dispatch import identified
 from demitasse.opening.model import OpenedModel
 from demitasse.opening.weight_files import read_weights_file
-from demitasse.published import identified
 
 _WEIGHTS = "caffemodel", "hdf5", "safetensors", "v2 tar", "pickle", "fluid weights"
 

@@ -43,7 +43,7 @@ def opened(
 ) -> "OpenedModel":
     """A model without weights is an error, unless it may go without. One that lacks some gets a warning."""
     from demitasse.cli.terminal import tell
-    from demitasse.published import open_model, untrained_warning
+    from demitasse.opening.dispatch import open_model, untrained_warning
 
     shapes = parsed_shapes(input_shape)
     found = open_model(

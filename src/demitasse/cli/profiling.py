@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from demitasse import nn, optim
-from demitasse.cli.nets import BUILT_IN, Net
 from demitasse.cli.terminal import counted, say
 from demitasse.compiler import compile, profile
 from demitasse.core.errors import ArgumentError, MissingFileError
 from demitasse.io.atomic import write_atomically
+from demitasse.runs.nets import BUILT_IN, Net
 from demitasse.train import Step
 
 _UNTIMED_STEPS = 2  # a Caffe net makes its plan again once it knows which blobs are read

@@ -143,6 +143,7 @@ def _show_once(kind: type[BaseException], error: BaseException, traceback: Trace
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_leave_to_parent)
 if _place.launch:
     _show, sys.excepthook = sys.excepthook, _show_once

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from demitasse.core.errors import ArgumentError
+from demitasse.core.extras import install_command
 
 ALONE = "DEMITASSE_ALONE"
-INSTALL = 'run `pip install ".[mpi]"` in the folder of demitasse'
+INSTALL = f"run `{install_command('mpi')}`"
 
 # The variables of the rank and of the count. `srun` comes late, since `mpiexec` may use it to reach each host.
 _LAUNCHERS = [

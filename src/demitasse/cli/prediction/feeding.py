@@ -14,12 +14,12 @@ from demitasse.cli.prediction.endings import Units, decodes_in_pixels
 from demitasse.cli.prediction.files import File
 from demitasse.cli.prediction.preparing import Preparation, Row, Window, describe_resize, describe_values
 from demitasse.cli.prediction.settings import DEFAULT, Setting, Size, Stated
-from demitasse.cli.preprocessing import Preprocessing
 from demitasse.cli.terminal import tell
 from demitasse.core.errors import ArgumentError, DataError
 from demitasse.core.spec import UNKNOWN, Array, Spec, is_known
 from demitasse.data.decoding import decode
 from demitasse.opening.model import OpenedModel
+from demitasse.runs.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)

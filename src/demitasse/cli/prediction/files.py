@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from demitasse.cli.prediction import arrays
-from demitasse.cli.run_folder import writing
 from demitasse.cli.terminal import tell
 from demitasse.core.errors import ArgumentError, DataError, DemitasseError, WriteError
 from demitasse.data.folders import files_under
+from demitasse.runs.folder import writing
 
 
 class File(NamedTuple):

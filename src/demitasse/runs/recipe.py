@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from demitasse import nn, optim
-from demitasse.cli.nets import Net
-from demitasse.cli.preprocessing import LARGE, Preprocessing
 from demitasse.data import Pipeline
+from demitasse.runs.nets import Net
+from demitasse.runs.preprocessing import LARGE, Preprocessing
 from demitasse.train import Trainer
 
 EPOCHS = 10

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from demitasse import models, nn
-from demitasse.cli.head_start import blank_classifier, calm_classifier, calm_residuals, open_relus
 from demitasse.core.errors import ArgumentError, DataError, DemitasseError, MissingFileError, ShapeError
 from demitasse.core.tensor import Tensor
 from demitasse.nn.module import evaluating
+from demitasse.runs.head_start import blank_classifier, calm_classifier, calm_residuals, open_relus
 
 
 class BuiltIn(NamedTuple):

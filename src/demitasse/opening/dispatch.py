@@ -1,4 +1,4 @@
-"""`open_model`. It stands above the folders, since a run folder is the commands' own format."""
+"""`open_model`: from a path and options to the reader of that format."""
 
 import os
 import warnings
@@ -15,6 +15,7 @@ from demitasse.opening.measuring import weights_of
 from demitasse.opening.model import OpenedModel, Source
 from demitasse.opening.native import NativeModel
 from demitasse.opening.shapes import GivenShapes, declared
+from demitasse.runs.folder import RunFolder
 
 PathLike = str | os.PathLike[str]
 
@@ -159,8 +160,6 @@ def _with_safetensors(model: OpenedModel, path: Path) -> OpenedModel:
 
 
 def _open_run(path: Path, shapes: GivenShapes) -> OpenedModel:
-    from demitasse.cli.run_folder import RunFolder
-
     folder = RunFolder(path)
     run = folder.read()
     inputs = declared({"pictures": Spec((UNKNOWN, *run.preprocessing.shape), float32)}, shapes)

@@ -3,14 +3,15 @@
 import os
 from dataclasses import asdict, dataclass, replace
 
-from demitasse.cli import recipe, sources
-from demitasse.cli.nets import BUILT_IN, Net
-from demitasse.cli.preprocessing import Preprocessing, typical_side
-from demitasse.cli.run_folder import Run, RunFolder, saved_name
+from demitasse.cli.training import sources
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.core.seeds import seed
 from demitasse.data import Pipeline
 from demitasse.ranks import count
+from demitasse.runs import recipe
+from demitasse.runs.folder import Run, RunFolder, saved_name
+from demitasse.runs.nets import BUILT_IN, Net
+from demitasse.runs.preprocessing import Preprocessing, typical_side
 from demitasse.train import Trainer
 
 

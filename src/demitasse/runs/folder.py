@@ -10,13 +10,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from demitasse import nn
-from demitasse.cli.nets import BUILT_IN, Net
-from demitasse.cli.preprocessing import Preprocessing
-from demitasse.cli.recipe import Recipe
-from demitasse.cli.records import from_json
 from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, MissingFileError, WriteError
 from demitasse.io.atomic import replacing, write_atomically
 from demitasse.io.text import read_text
+from demitasse.runs.nets import BUILT_IN, Net
+from demitasse.runs.preprocessing import Preprocessing
+from demitasse.runs.recipe import Recipe
+from demitasse.runs.records import from_json
 
 FORMAT_VERSION = 1
 MODEL_COPY = "model.copy.py"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from demitasse.cli.inspecting_text import shape_text
+from demitasse.cli.inspection.text import shape_text
 from demitasse.cli.terminal import printable
 from demitasse.core.errors import ArgumentError
 from demitasse.core.spec import Spec

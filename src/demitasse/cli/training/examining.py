@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from demitasse import nn
-from demitasse.cli.run_folder import Result
-from demitasse.cli.starting import Job
+from demitasse.cli.training.starting import Job
 from demitasse.compiler import Compiled
 from demitasse.core.spec import Array
 from demitasse.nn.module import evaluating
 from demitasse.ranks.joining import count, group
+from demitasse.runs.folder import Result
 from demitasse.train import EpochEnd, accuracy
 from demitasse.train.metrics import MANY_CLASSES
 from demitasse.train.sharing import batches_to_test

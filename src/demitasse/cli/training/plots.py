@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from demitasse.cli.examining import Answers
-from demitasse.cli.run_folder import Result, writing
 from demitasse.cli.terminal import printable
+from demitasse.cli.training.examining import Answers
 from demitasse.io.atomic import replacing
+from demitasse.runs.folder import Result, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

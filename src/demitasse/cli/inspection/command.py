@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from demitasse import published
-from demitasse.cli import inspecting_drawing, inspecting_text
+from demitasse.cli.inspection import text
+from demitasse.cli.inspection.drawing import draw
 from demitasse.cli.opening import parsed_shapes
 from demitasse.cli.terminal import tell
 from demitasse.core.errors import ArgumentError, DemitasseError
 from demitasse.core.spec import Array, Shape
-from demitasse.opening import formats
+from demitasse.opening import dispatch, formats
 from demitasse.opening.measuring import Row, assumed_inputs, measure, weights_of
 from demitasse.opening.model import OpenedModel
 from demitasse.opening.weight_files import WeightsFile, read_weights_file
@@ -33,7 +33,7 @@ def inspect(
     as_json: bool,
 ) -> int:
     """Return the exit status: 1 if the model could not be used as it is."""
-    kind, file = published.identified(path)
+    kind, file = dispatch.identified(path)
     report: Report = {"version": VERSION, "path": path}
     if kind in formats.WEIGHTS and not (kind == "v2 tar" and net):
         if weights or layers or net or input_shape or drawing:
@@ -42,12 +42,12 @@ def inspect(
     elif lacks := _unsupported(kind, file, layers):
         report |= {"format": "caffe" if kind == "prototxt" else "fluid", "unsupported": lacks}
     else:
-        request = published.Request(kind, file, weights, layers, net, parsed_shapes(input_shape))
+        request = dispatch.Request(kind, file, weights, layers, net, parsed_shapes(input_shape))
         report |= _examined(request, drawing)
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        inspecting_text.show(report)
+        text.show(report)
     if "error" in report:
         tell("error", report["error"])
     fit = report.get("weights") or {}
@@ -84,7 +84,7 @@ def _statistics(x: Array) -> Report:
     }
 
 
-def _examined(request: published.Request, drawing: Path | None) -> Report:
+def _examined(request: dispatch.Request, drawing: Path | None) -> Report:
     """The weights are compared and not loaded, so that a file that does not fit can still be looked into."""
     model = request.opened(loads=False)
     inputs, variables = assumed_inputs(model), weights_of(model)
@@ -110,7 +110,7 @@ def _examined(request: published.Request, drawing: Path | None) -> Report:
         "weights": _fit(model, request.weights_file(model)),
     }
     if drawing:
-        inspecting_drawing.draw(inputs, rows, drawing.expanduser())
+        draw(inputs, rows, drawing.expanduser())
     return report
 
 

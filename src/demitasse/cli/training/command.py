@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from demitasse import nn
-from demitasse.cli import plots, progress
-from demitasse.cli.examining import Answers, Examiner
-from demitasse.cli.run_folder import Result
-from demitasse.cli.starting import Job
 from demitasse.cli.terminal import counted, say, tell
+from demitasse.cli.training import plots, progress
+from demitasse.cli.training.examining import Answers, Examiner
+from demitasse.cli.training.starting import Job
 from demitasse.core.extras import install_command
 from demitasse.core.threads import get_threads
 from demitasse.ranks.joining import count, is_follower
+from demitasse.runs.folder import Result
 from demitasse.train import EpochEnd, EpochStart, Event, StepEnd
 
 SECONDS_BETWEEN_CHECKPOINTS = 600.0  # within an epoch

@@ -1,0 +1,1 @@
+"""`demitasse train`."""
