@@ -35,13 +35,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror csrc/*
+	$(BIN)/clang-format --dry-run --Werror csrc/*.cc csrc/*.h
 
 format: $(INSTALLED)
 	$(BIN)/ruff format --quiet
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
-	$(BIN)/clang-format -i csrc/*
+	$(BIN)/clang-format -i csrc/*.cc csrc/*.h
 
 $(PEERS): | $(INSTALLED)
 	$(BIN)/python -m pip install --quiet torch==2.13.0 onnx onnxruntime openvino

@@ -45,7 +45,7 @@ def test_in_new_process(kind):
 def test(kind):
     import pytest
 
-    built = sorted(folder_of(kind).glob("_*.so"))
+    built = sorted(folder_of(kind).glob("csrc/_*.so"))
     if not built:
         raise SystemExit(f"there are no kernels in {folder_of(kind)}")
     for path in built:
