@@ -25,6 +25,7 @@ ORDER = [
     "paddle",
     "opening",
     "exporting",
+    "reference",
     "cli",
 ]
 

@@ -42,4 +42,4 @@ def _python_layer(message: Any, top_count: int) -> Layer:
     return layer
 
 
-TYPES["Python"] = LayerType(_python_layer)
+TYPES["Python"] = LayerType(_python_layer, _python_layer)

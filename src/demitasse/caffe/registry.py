@@ -21,6 +21,7 @@ Definition = TypeVar("Definition", bound=Callable[..., Any])
 @dataclasses.dataclass(frozen=True)
 class LayerType:
     make: Callable[[Any, int], Layer]  # from a LayerParameter and the number of tops
+    definition: Callable[..., Any]  # the function or class that was registered
     bottoms: Counts = (0, None)
     tops: Counts = (0, None)
     loss: bool = False
@@ -66,7 +67,7 @@ def register_layer(
 
     def register(definition: Definition) -> Definition:
         if isinstance(definition, type) and issubclass(definition, Layer):
-            kind = LayerType(lambda message, _: definition(message))
+            kind = LayerType(lambda message, _: definition(message), definition)
         else:
             kind = _function_type(definition, param or f"{_snake_case(type_name)}_param")
             if param in caffe_pb2.LayerParameter.DESCRIPTOR.fields_by_name:  # it reads the block of a stock layer
@@ -111,7 +112,7 @@ def _function_type(function: Callable[..., Any], block: str) -> LayerType:
         options = {p.name: given[p.name] for p in fields if p.name in given}
         return FunctionLayer(message, functools.partial(function, **options), top_count)
 
-    return LayerType(make, (least, most), block=block if fields else None)
+    return LayerType(make, function, (least, most), block=block if fields else None)
 
 
 def _field_type(parameter: inspect.Parameter, hints: dict[str, Any]) -> Any:

@@ -25,7 +25,7 @@ from demitasse.caffe.files.places import place_of
 from demitasse.caffe.proto import caffe_pb2, schema
 from demitasse.caffe.proto.schema import converted
 
-__all__ = ["Field", "converted", "declare", "declared_values", "extended", "is_ours", "place_of"]
+__all__ = ["Field", "converted", "declare", "declared_values", "element_type", "extended", "is_ours", "place_of"]
 
 _SCALARS = {
     bool: FieldDescriptorProto.TYPE_BOOL,
@@ -84,7 +84,7 @@ def declared_values(layer: caffe_pb2.LayerParameter, block: str) -> dict[str, An
 def _values(message: Message, fields: dict[str, Field]) -> dict[str, Any]:
     values = {}
     for descriptor, value in message.ListFields():
-        kind = _element_type(fields[descriptor.name].type)[0] if descriptor.name in fields else None
+        kind = element_type(fields[descriptor.name].type)[0] if descriptor.name in fields else None
         convert = functools.partial(_value, descriptor, kind)
         values[descriptor.name] = [convert(item) for item in value] if schema.repeats(descriptor) else convert(value)
     return values
@@ -142,7 +142,7 @@ def _add_field(message: DescriptorProto, scope: str, field: Field, path: str, ou
     """Add a field to the message whose full name is `scope`. `outer` are the dataclasses around it."""
     if not (field.name.isascii() and field.name.isidentifier()):
         raise UsageError(f"{path} cannot name a field; needs ASCII letters, digits and underscores")
-    kind, repeated = _element_type(field.type)
+    kind, repeated = element_type(field.type)
     new = FieldDescriptorProto(name=field.name)
     new.label = new.LABEL_REPEATED if repeated else new.LABEL_OPTIONAL
     # Protobuf scopes an enum's values with the enum itself, so each type gets a message to itself.
@@ -189,12 +189,12 @@ def _spelling(field: FieldDescriptorProto) -> str:
     return f"list[{name}]" if field.label == field.LABEL_REPEATED else name
 
 
-def _element_type(annotation: Any) -> tuple[Any, bool]:
+def element_type(annotation: Any) -> tuple[Any, bool]:
     """The type of a field's values, and whether it has several. `X | None` is X."""
     origin = typing.get_origin(annotation)
     arguments = [argument for argument in typing.get_args(annotation) if argument not in (type(None), ...)]
     if origin in (typing.Union, types.UnionType) and len(arguments) == 1:
-        return _element_type(arguments[0])
+        return element_type(arguments[0])
     if origin in (list, tuple, Sequence) and len(arguments) == 1:
         return arguments[0], True
     return annotation, False

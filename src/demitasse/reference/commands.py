@@ -1,0 +1,69 @@
+"""The commands that the package installs, and their flags."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import inspect
+import io
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import typer.main
+
+from demitasse.reference.entry import Entry
+
+
+def command_entries() -> list[Entry]:
+    # Like the public modules, the commands are looked up by name: nothing here depends on their code.
+    app = importlib.import_module("demitasse.cli.commands").app
+    scripts = importlib.metadata.distribution("demitasse").entry_points.select(group="console_scripts")
+    tools = sorted((script for script in scripts if script.module.startswith("demitasse.caffe.")), key=lambda s: s.name)
+    return [*_ours("demitasse", typer.main.get_command(app)), *(_caffe_tool(tool.name, tool.load()) for tool in tools)]
+
+
+def _ours(name: str, command: Any) -> Iterator[Entry]:
+    below = getattr(command, "commands", {})
+    arguments = [p for p in command.params if p.param_type_name == "argument"]
+    words = [_metavar(p) if p.required else f"[{_metavar(p).strip('[]')}]" for p in arguments] + ["COMMAND"] * bool(
+        below
+    )
+    text, *examples = re.split(r"\s*^(?:For example|Or): ", inspect.cleandoc(command.help or ""), flags=re.MULTILINE)
+    flags = tuple(_flag(name, parameter) for parameter in command.params)
+    yield Entry(name, "command", " ".join([name, *words]), text, members=flags, example="\n".join(examples))
+    for word, subcommand in below.items():
+        yield from _ours(f"{name} {word}", subcommand)
+
+
+def _metavar(parameter: Any) -> str:
+    kind = parameter.type_descriptor.annotation if hasattr(parameter, "type_descriptor") else None
+    return str(parameter.metavar or ("" if kind is bool else parameter.name.upper()))
+
+
+def _flag(command: str, parameter: Any) -> Entry:
+    if parameter.param_type_name == "argument":
+        name = signature = _metavar(parameter)
+    else:
+        name = max(parameter.opts, key=len)
+        signature = ", ".join([*parameter.opts, *parameter.secondary_opts])
+        signature += "" if parameter.is_flag else f" {_metavar(parameter)}"
+    if parameter.default is not None and parameter.default is not False:
+        signature += f" = {parameter.default}"
+    return Entry(f"{command} {name}", "flag", signature, parameter.help or "")
+
+
+def _caffe_tool(name: str, main: Any) -> Entry:
+    """A tool builds its parser as it runs, so its entry comes from what `-help` prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        main(["-help"])
+    usage, *sections = printed.getvalue().split("\n\n")
+    lists = [section for section in sections if re.match(r"flags.*:\n|positional arguments:\n", section)]
+    flags = []
+    for row in (row for section in lists for row in re.split(r"\n  (?=\S)", section)[1:]):
+        signature, *meaning = re.split(r"\s{2,}", row.strip())
+        text, _, default = " ".join(meaning).partition(" (default: ")
+        signature += f" = {default.removesuffix(')')}" if default else ""
+        flags.append(Entry(f"{name} {signature.split()[0]}", "flag", signature, text))
+    about = [textwrap.indent(s, "    ") if "\n  " in s else s for s in sections if s not in lists]
+    return Entry(name, "command", " ".join(usage.split()[1:]), "\n\n".join(about), members=tuple(flags))

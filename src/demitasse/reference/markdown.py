@@ -1,0 +1,108 @@
+"""The chapters as pages of Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from demitasse.reference.chapters import Chapter, chapters
+from demitasse.reference.entry import Entry
+from demitasse.reference.prose import blocks
+from demitasse.reference.signatures import folded
+
+_ABOUT = """\
+These pages are made from the code. They hold every public name, Caffe layer type, solver field and command, and the \
+tests run their examples. `demitasse explain NAME` prints any entry in the terminal.
+
+Shapes are written as `(N, C, H, W)`: the batch, the channels, the height and the width."""
+
+
+def pages() -> dict[str, str]:
+    """Map each page's path within the manual to its Markdown, in reading order."""
+    found = {"index": _index()} | {chapter.page: _page(chapter) for chapter in chapters()}
+    return {f"reference/{page}.md": "\n\n".join(filter(None, parts)) + "\n" for page, parts in found.items()}
+
+
+def _index() -> Iterator[str]:
+    yield from ("# Reference", _ABOUT)
+    rows = [
+        f"| [{chapter.title}]({chapter.page}.md) | {sum(entry.kind != 'module' for entry in chapter.entries)} |"
+        for chapter in chapters()
+    ]
+    yield "\n".join(["| Page | Entries |", "| --- | --- |", *rows])
+
+
+def _page(chapter: Chapter) -> Iterator[str]:
+    yield f"# {chapter.title}"
+    has_sections = sum(entry.kind == "module" for entry in chapter.entries) > 1
+    setup = ""
+    for position, entry in enumerate(chapter.entries):
+        if entry.kind == "module":
+            yield f"## {_escaped(entry.name)}" if has_sections else ""
+            yield from (*_text(entry.text), _aliases(entry), _offered(entry.name), _example(entry))
+            following = chapter.entries[position:]
+        else:
+            following = chapter.entries if position == 0 else ()
+        if (needed := next((entry.setup for entry in following if entry.setup), setup)) != setup:
+            setup = needed
+            yield from ("The examples start from:", _code(setup, "python"))
+        if entry.kind != "module":
+            yield f"{'###' if has_sections else '##'} {_escaped(entry.short_name)}"
+            yield from _entry(entry)
+
+
+def _offered(module: str) -> str:
+    """The names in a module whose entries stand elsewhere."""
+    found = sorted(
+        f"[`{alias.rpartition('.')[2]}`]({chapter.page}.md)"
+        for chapter in chapters()
+        for entry in chapter.entries
+        for alias in entry.aliases
+        if alias.rpartition(".")[0] == module != entry.name.rpartition(".")[0]
+    )
+    return f"It also has {', '.join(found)}." if found else ""
+
+
+def _entry(entry: Entry) -> Iterator[str]:
+    yield _code(folded(entry.signature), "python" if entry.kind in ("function", "class") else "text")
+    yield from (*_text(entry.text), _aliases(entry))
+    yield _table([member for member in entry.members if member.is_setting])
+    yield _example(entry)
+    for member in entry.members:
+        if not member.is_setting:
+            yield from (f"**`{member.signature}`**", *_text(member.text), _example(member))
+
+
+def _aliases(entry: Entry) -> str:
+    return f"Also {', '.join(f'`{alias}`' for alias in entry.aliases)}." if entry.aliases else ""
+
+
+def _example(entry: Entry) -> str:
+    return _code(entry.example, "pycon" if entry.example.startswith(">>>") else "text") if entry.example else ""
+
+
+def _table(settings: Sequence[Entry]) -> str:
+    """A table for each block of fields, or one of flags."""
+    tables: dict[str, list[str]] = {}
+    for setting in settings:
+        title = f"`{setting.name.partition('.')[0]}`" if setting.kind == "field" else "Argument or flag"
+        signature = " or ".join(f"`{part}`" for part in re.split(r" ?\| ?", setting.signature))
+        row = f"| {signature} | {_escaped(setting.text)} |"
+        tables.setdefault(title, [f"| {title} | Meaning |", "| --- | --- |"]).append(row)
+    return "\n\n".join("\n".join(rows) for rows in tables.values())
+
+
+def _text(text: str) -> Iterator[str]:
+    return (_code(block, "text") if is_code else _escaped(block) for is_code, block in blocks(text))
+
+
+def _code(text: str, language: str) -> str:
+    return f"```{language}\n{text}\n```"
+
+
+def _escaped(text: str) -> str:
+    """Keep Markdown from reading `a * b` or `<name>` as markup, outside code spans."""
+    parts = re.split(r"(`[^`]*`)", text)
+    parts[::2] = [
+        re.sub(r"[\\*\[\]{|]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", part).replace("&", "&amp;").replace("<", "&lt;")
+        for part in parts[::2]
+    ]
+    return "".join(parts)
