@@ -119,7 +119,7 @@ def test_inputs_of_any_kind_are_taken_at_their_value(convert):
         (nn.init.he_uniform, 0, 2 / 450),
         (nn.init.xavier_normal, 0, 2 / (450 + 900)),
         (nn.init.xavier_uniform, 0, 2 / (450 + 900)),
-        (nn.init.normal(0.5, 3), 3, 0.25),
+        (nn.init.normal(0.5, mean=3), 3, 0.25),
         (nn.init.uniform(1, 4), 2.5, 0.75),
         (nn.init.constant(2), 2, 0),
         (nn.init.zeros, 0, 0),

@@ -7,14 +7,14 @@ from demitasse import optim
 @pytest.mark.parametrize(
     ("schedule", "rates"),
     [
-        (optim.step_decay(8, 2, 0.5), [8, 8, 4, 4, 2]),
-        (optim.multistep_decay(8, [3, 1], 0.5), [8, 4, 4, 2, 2]),
-        (optim.exponential_decay(8, 0.25, 2), [8, 4, 2, 1, 0.5]),
+        (optim.step_decay(8, 2, factor=0.5), [8, 8, 4, 4, 2]),
+        (optim.multistep_decay(8, [3, 1], factor=0.5), [8, 4, 4, 2, 2]),
+        (optim.exponential_decay(8, 0.25, every=2), [8, 4, 2, 1, 0.5]),
         (optim.polynomial_decay(8, 2), [8, 4, 0, 0]),
         (optim.polynomial_decay(10, 3, power=2, end=1), [10, 5, 2, 1, 1]),
         (optim.cosine_decay(5, 3, end=1), [5, 4, 2, 1, 1]),
         (optim.warmup(6, 3), [2, 4, 6, 6]),
-        (optim.warmup(optim.step_decay(8, 3, 0.5), 2), [4, 8, 8, 4]),
+        (optim.warmup(optim.step_decay(8, 3, factor=0.5), 2), [4, 8, 8, 4]),
     ],
 )
 def test_rates(schedule, rates):

@@ -33,7 +33,7 @@ def test_a_net_of_vggs_blocks_learns_to_tell_stripes_apart():
 
 
 def test_events_tell_the_course_of_training():
-    events, schedule = [], optim.step_decay(0.5, 1, 0.5)
+    events, schedule = [], optim.step_decay(0.5, 1, factor=0.5)
     results = trainer_of(rate=schedule).fit(BATCHES, 2, test=BATCHES, on_event=[events.append])
     assert [type(event) for event in events] == [EpochStart, StepEnd, StepEnd, StepEnd, EpochEnd] * 2
     assert events[5] == EpochStart(epoch=2, epochs=2, batches=3, done=0)

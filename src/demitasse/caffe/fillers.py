@@ -54,7 +54,7 @@ def _uniform(shape: Shape, filler: Any) -> Initializer:
 def _gaussian(shape: Shape, filler: Any) -> Initializer:
     if not filler.std > 0:
         raise DefinitionError(f"got a filler with std: {filler.std:g}, but needs more than 0, or the type constant")
-    dense, outputs = init.normal(filler.std, filler.mean), _size(shape, 0)
+    dense, outputs = init.normal(filler.std, mean=filler.mean), _size(shape, 0)
     if filler.sparse == _DENSE:
         return dense
     if not 0 <= filler.sparse <= outputs:

@@ -10,7 +10,7 @@ from demitasse.caffe.registry import TYPES, LayerType, register_layer
 
 @register_layer("Input", bottoms=0, tops=(1, None))
 class Input(Layer):
-    """Its tops keep what the script wrote, so a pass skips it."""
+    """The net's inputs. Its tops keep what the script wrote, so a pass skips it."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         shapes = self.layer_param.input_param.shape
@@ -21,6 +21,7 @@ class Input(Layer):
 
 
 def _python_layer(message: Any, top_count: int) -> Layer:
+    """A subclass of `caffe.Layer` that works on blobs with NumPy. The net is compiled on either side of it."""
     options = message.python_param
     if not (options.module and options.layer):
         raise DefinitionError("it needs a `module` and a `layer` in its python_param")

@@ -24,7 +24,7 @@ _PLACE = re.compile(r", .*:\d+\)$")  # the file and line that end a layer's name
 
 @dataclass(frozen=True)
 class KernelTime:
-    """`seconds` is the sum over the calls."""
+    """The time that one `kernel` took under `profile`: its number of `calls`, and the sum of their `seconds`."""
 
     kernel: KernelInfo
     calls: int

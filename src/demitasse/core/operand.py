@@ -40,6 +40,7 @@ class Operand:
 
     @property
     def spec(self) -> Spec:
+        """The shape and the type."""
         raise NotImplementedError
 
     def _read(self) -> "Tensor":
@@ -51,18 +52,22 @@ class Operand:
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.spec.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as NumPy's."""
         return self.spec.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self.spec.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.spec.size
 
     def numpy(self) -> Array:
@@ -133,6 +138,7 @@ class Operand:
 
     @property
     def T(self) -> "Tensor":
+        """The same with its axes reversed."""
         return self.transpose()
 
     astype, flatten = _forward("cast"), _forward("flatten")

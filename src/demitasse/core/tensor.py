@@ -34,7 +34,11 @@ class Call:
 
 
 class Tensor(Operand):
-    """An immutable array of float32, float64, int32, int64 or bool. Make one with `tensor`."""
+    """An immutable array of float32, float64, int32, int64 or bool. Make one with `tensor`.
+
+    It has NumPy's operators, which broadcast. `x[...]` takes integers, slices, None and `...`; or one array of row
+    numbers; or one mask of the leading axes.
+    """
 
     __slots__ = ("_origin", "_value", "_variable")
 

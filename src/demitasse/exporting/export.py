@@ -29,7 +29,12 @@ _CHECKED_BATCHES = 1, 3
 
 @dataclass(frozen=True)
 class OnnxExport:
-    """What `export_onnx` wrote. In a shape, text such as "batch" is a free size, and None depends on the values."""
+    """What `export_onnx` wrote. In a shape, text such as "batch" is a free size, and None depends on the values.
+
+    `inputs` and `outputs` give the shapes by name. `cut` names the layers without an ONNX form, before which the file
+    ends. `difference` is the largest between ONNX Runtime and us, relative to the value's size plus the output's root
+    mean square.
+    """
 
     inputs: dict[str, tuple[int | str | None, ...]]
     outputs: dict[str, tuple[int | str | None, ...]]

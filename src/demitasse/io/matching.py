@@ -31,7 +31,10 @@ def listed(names: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class LoadReport:
-    """The names that were loaded; that the file lacks; that the model lacks; and whose shapes differ (file, model)."""
+    """What `load_weights` matched: the names that were `loaded`, are `missing` from the file, and are `unused` in it.
+
+    `wrong_shape` has the file's shape and the model's for each name whose shapes differ.
+    """
 
     loaded: tuple[str, ...]
     missing: tuple[str, ...]
@@ -53,7 +56,7 @@ class LoadReport:
                 parts.append(f"{verb} {listed(names)}")
         return "; ".join(parts)
 
-    def require(self, path: PathLike, whole: bool) -> None:
+    def _require(self, path: PathLike, whole: bool) -> None:
         """Raise if nothing matched or, with `whole`, if anything did not."""
         if not self.is_whole and (whole or not self.loaded):
             error = ShapeError if self.wrong_shape else DataError

@@ -20,7 +20,10 @@ def lenet(classes: int = 10) -> nn.Sequential:
 
 
 def vgg(classes: int = 10, *, dropout: bool = True) -> nn.Sequential:
-    """VGG-16 with batch norm and dropout, for 32x32 pictures (Simonyan and Zisserman, 2015)."""
+    """VGG-16 with batch norm and dropout, for 32x32 pictures (Simonyan and Zisserman, 2015).
+
+    For ImageNet's sizes and weights, see `vgg16`.
+    """
 
     def drop(rate: float) -> nn.Module:
         return nn.Dropout(rate if dropout else 0)
@@ -49,7 +52,11 @@ def vgg16(classes: int = 1000, *, pretrained: Pretrained = False) -> nn.Sequenti
 
 
 def mobilenet(classes: int = 1000) -> nn.Sequential:
-    """MobileNet v1, for 224x224 pictures (Howard et al., 2017)."""
+    """MobileNet v1, for 224x224 pictures (Howard et al., 2017).
+
+    A strided 3x3 convolution, 13 pairs of a depthwise 3x3 and a 1x1 one, each with batch norm and ReLU, global average
+    pooling, and a linear layer.
+    """
     widths = [64, 128, 128, 256, 256, *[512] * 6, 1024, 1024]
     blocks = [
         nn.Sequential(*conv_bn(before, 3, 2 if 64 <= before < width else 1, groups=before), *conv_bn(width, 1))

@@ -50,7 +50,7 @@ def _published(repository: str, stages: list[nn.Sequential]) -> Published:
 
 
 def resnet32(classes: int = 10) -> nn.Sequential:
-    """ResNet-32, for 32x32 pictures."""
+    """ResNet-32, for 32x32 pictures: five residual blocks each of 16, 32 and 64 channels (He et al., 2016)."""
     return nn.Sequential(*conv_bn(16, 3), *_stages(_basic, 16, {16: 5, 32: 5, 64: 5}), *pooled_classifier(classes))
 
 

@@ -1,4 +1,8 @@
-"""Layers, losses and initializers."""
+"""Layers, losses and initializers.
+
+A layer is given only the size of its output, and learns that of its input at the first call. A loss gives the mean,
+unless its `reduction` is "sum" or "none"; targets are never broadcast.
+"""
 
 from demitasse.io.matching import LoadReport
 from demitasse.nn import init

@@ -1,4 +1,7 @@
-"""Initializers: functions from a shape and a NumPy generator to an array. Weights are (outputs, inputs, taps...)."""
+"""Initializers: functions from a shape and a NumPy generator to an array. Weights are (outputs, inputs, taps...).
+
+The fan-in is inputs * taps, and the fan-out is outputs * taps.
+"""
 
 import functools
 import math
@@ -55,7 +58,7 @@ def constant(value: float) -> Initializer:
     return functools.partial(_constant, real_number(value, "value"))
 
 
-def normal(std: float = 1.0, mean: float = 0.0) -> Initializer:
+def normal(std: float = 1.0, *, mean: float = 0.0) -> Initializer:
     """Return an initializer that draws from a normal distribution."""
     return functools.partial(_normal, real_number(mean, "mean"), real_number(std, "std", 0))
 
@@ -81,7 +84,7 @@ def he_normal(shape: Shape, generator: np.random.Generator) -> Array:
 
 
 def he_uniform(shape: Shape, generator: np.random.Generator) -> Array:
-    """Uniform, with a variance of 2 / fan-in."""
+    """Uniform within +-sqrt(6 / fan-in), which is a variance of 2 / fan-in."""
     bound = math.sqrt(6 / _fans(shape)[0])
     return _uniform(-bound, bound, shape, generator)
 
@@ -92,6 +95,6 @@ def xavier_normal(shape: Shape, generator: np.random.Generator) -> Array:
 
 
 def xavier_uniform(shape: Shape, generator: np.random.Generator) -> Array:
-    """Uniform, with a variance of 2 / (fan-in + fan-out)."""
+    """Uniform within +-sqrt(6 / (fan-in + fan-out)), which is a variance of 2 / (fan-in + fan-out)."""
     bound = math.sqrt(6 / sum(_fans(shape)))
     return _uniform(-bound, bound, shape, generator)

@@ -56,7 +56,7 @@ class Tanh(RowWiseLayer):
 
 
 class Softmax(BuiltinLayer):
-    """Probabilities along an axis. Leave it out before `cross_entropy`, which takes logits."""
+    """exp(x) / sum(exp(x)) along an axis. Leave it out before `cross_entropy`, which takes logits."""
 
     def __init__(self, axis: int = 1) -> None:
         self.axis = axis
@@ -98,7 +98,11 @@ class _Pool2d(BuiltinLayer):
 
 
 class MaxPool2d(_Pool2d):
-    """The greatest in each window. See `ops.max_pool`."""
+    """The greatest in each window of (batch, channels, height, width). See `ops.max_pool`.
+
+    A side s becomes `(s + 2 * padding - size) // stride + 1`, or with `ceil_mode` one more if a window overhangs the
+    edge. The stride is the size by default.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.max_pool(
@@ -107,7 +111,10 @@ class MaxPool2d(_Pool2d):
 
 
 class AvgPool2d(_Pool2d):
-    """The mean of each window, without its padding. See `ops.avg_pool`."""
+    """The mean of each window, without its padding. See `ops.avg_pool`.
+
+    Shapes are as for `MaxPool2d`.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return ops.avg_pool(

@@ -27,7 +27,7 @@ def _bias(size: int, wanted: bool) -> Parameter | None:
 
 
 class Linear(RowWiseLayer):
-    """`x @ weight.T + bias` on the last axis. The weight is (features, inputs)."""
+    """`x @ weight.T + bias`, from (..., inputs) to (..., features). The weight is (features, inputs)."""
 
     _least_axes = 2
 
@@ -122,43 +122,57 @@ class _ConvTranspose(_Conv):
 
 
 class Conv1d(_Conv):
-    """Convolution of (batch, channels, width). See `ops.conv`."""
+    """As `Conv2d`, for (batch, inputs, width)."""
 
     _axes = 1
 
 
 class Conv2d(_Conv):
-    """Convolution of (batch, channels, height, width). See `ops.conv`."""
+    """Convolution of (batch, inputs, height, width) into `channels` channels, plus a bias that starts at 0.
+
+    The weight is (channels, inputs / groups, size, size). `size`, `stride` and `dilation` are a number or a pair, and
+    `padding` may also be "same". `ops.conv` has the formula.
+
+        a side s becomes (s + 2 * padding - dilation * (size - 1) - 1) // stride + 1
+    """
 
     _axes = 2
 
 
 class Conv3d(_Conv):
-    """Convolution of (batch, channels, depth, height, width). See `ops.conv`."""
+    """As `Conv2d`, for (batch, inputs, depth, height, width)."""
 
     _axes = 3
 
 
 class ConvTranspose1d(_ConvTranspose):
-    """The transpose of Conv1d. See `ops.conv_transpose`."""
+    """As `ConvTranspose2d`, for (batch, inputs, width)."""
 
     _axes = 1
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """The transpose of Conv2d. See `ops.conv_transpose`."""
+    """The transpose of `Conv2d`, which enlarges (batch, inputs, height, width). See `ops.conv_transpose`.
+
+    The weight is (inputs, channels / groups, size, size).
+
+        a side s becomes stride * (s - 1) + dilation * (size - 1) + 1 - 2 * padding + output_padding
+    """
 
     _axes = 2
 
 
 class ConvTranspose3d(_ConvTranspose):
-    """The transpose of Conv3d. See `ops.conv_transpose`."""
+    """As `ConvTranspose2d`, for (batch, inputs, depth, height, width)."""
 
     _axes = 3
 
 
 class Embedding(RowWiseLayer):
-    """A vector of `features` numbers for each index from 0 to `count - 1`. See `ops.embedding` for `sparse`."""
+    """A vector of `features` numbers for each index from 0 to `count - 1`. See `ops.embedding` for `sparse`.
+
+    Indices of any shape get a last axis of `features`. The weight is (count, features), by default standard normal.
+    """
 
     def __init__(
         self, count: int, features: int, *, sparse: bool = False, init: Initializer = _STANDARD_NORMAL

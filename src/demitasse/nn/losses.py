@@ -49,7 +49,10 @@ def cross_entropy(
 
 
 def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: str = "mean") -> Tensor:
-    """The cross entropy of sigmoid(logits) against targets from 0 to 1."""
+    """The cross entropy of p = sigmoid(logits) against targets t from 0 to 1, of the same shape.
+
+        -t * log(p) - (1 - t) * log(1 - p)
+    """
     logits, targets = _matched("binary_cross_entropy", logits, targets)
     rounded_outwards = ops.where(targets < 0, ops.floor(targets), ops.ceil(targets))
     ops.check_range(ops.cast(rounded_outwards, "int64"), 2, "rounded target")
@@ -57,18 +60,21 @@ def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: 
 
 
 def mse_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
-    """(output - target)^2"""
+    """(output - target)^2, for two tensors of one shape."""
     error = ops.subtract(*_matched("mse_loss", output, target))
     return _reduced(error * error, reduction)
 
 
 def l1_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
-    """|output - target|"""
+    """|output - target|, for two tensors of one shape."""
     return _reduced(abs(ops.subtract(*_matched("l1_loss", output, target))), reduction)
 
 
 def huber_loss(output: TensorLike, target: TensorLike, *, delta: float = 1.0, reduction: str = "mean") -> Tensor:
-    """Half the squared error up to `delta`, and linear beyond it."""
+    """Half the squared error up to `delta`, and linear beyond it.
+
+        e^2 / 2 where e <= delta, else delta * (e - delta / 2), for e = |output - target|
+    """
     delta = real_number(delta, "delta", 0)
     error = abs(ops.subtract(*_matched("huber_loss", output, target)))
     return _reduced(ops.where(error <= delta, 0.5 * error * error, delta * (error - 0.5 * delta)), reduction)

@@ -12,7 +12,9 @@ from demitasse.ops.rules import real_number
 
 
 class BatchNorm(RowWiseLayer):
-    """Normalises each channel of (batch, channels, ...), then applies a learnt scale and shift.
+    """Normalises each channel of (batch, channels, ...), then, if `affine`, applies a learnt scale and shift.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + shift
 
     In training it uses the batch's statistics, and moves the stored mean and unbiased variance `momentum` of the way
     towards them. In eval mode it uses the stored ones. `init` fills the scale.
@@ -53,7 +55,10 @@ class BatchNorm(RowWiseLayer):
 
 
 class LayerNorm(RowWiseLayer):
-    """Normalises along the last axis, then applies a learnt scale and shift."""
+    """Normalises along the last axis, then applies a learnt scale and shift.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + shift
+    """
 
     _least_axes = 2
 

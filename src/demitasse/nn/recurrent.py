@@ -143,7 +143,13 @@ def _side_by_side(parts: list[Tensor]) -> Tensor:
 
 
 class LSTM(_Recurrent):
-    """Long short-term memory, which gives its hidden state at every step. See `ops.lstm`; the order is i, f, g, o.
+    """Long short-term memory, which gives its hidden state h at every step. See `ops.lstm`.
+
+        i, f, g, o = input_weight x + hidden_weight h + bias
+        c' = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h' = sigmoid(o) * tanh(c')
+
+    It takes (batch, steps, inputs) or a Ragged, and answers in kind. The forget gate's bias starts at 1.
 
     `bidirectional` adds a second one that walks backwards, whose features follow the first's. `layer(x, state)` starts
     from a tuple (hidden, cell), each with a row for each sequence. With `return_state` it gives (output, last state).
@@ -163,7 +169,11 @@ class LSTM(_Recurrent):
 class GRU(_Recurrent):
     """A gated recurrent unit, as Cho et al. (2014) define it: `ops.gru` with `update_keeps`, in the order u, r.
 
-    The options are LSTM's, and the state is one tensor.
+        u, r = sigmoid(W x + U h + b)
+        h' = u * h + (1 - u) * tanh(W x + U (r * h) + b)
+
+    Each of the three has its own rows of `input_weight` W, `hidden_weight` U and `bias` b. The shapes and options are
+    LSTM's, and the state is one tensor.
     """
 
     _gates, _state_count = 3, 1

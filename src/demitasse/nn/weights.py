@@ -44,7 +44,7 @@ def load_weights(model: Module, path: PathLike, *, strict: bool = True) -> LoadR
         streams = {name for name, v in model.named_variables().items() if isinstance(v, RandomStream)}
         arrays = {name: array for name, array in file.part("model").items() if name not in streams}
     report = match(variables, arrays, file.state.get("unbuilt", ()))
-    report.require(path, whole=strict)
+    report._require(path, whole=strict)
     values = arrays_to_load({name: variables[name] for name in report.loaded}, arrays, path)
     if not report.is_whole:
         warnings.warn(f"{path} was loaded in part: {report.problems()}", DemitasseWarning, stacklevel=2)

@@ -151,7 +151,7 @@ def _with_safetensors(model: OpenedModel, path: Path) -> OpenedModel:
     """Such a file has the names of `named_variables`, as after fine-tuning or `demitasse export`."""
     variables, arrays = weights_of(model), read_tensors(path).arrays
     report = match(variables, arrays)
-    report.require(path, whole=bool(report.wrong_shape))
+    report._require(path, whole=bool(report.wrong_shape))
     loaded = arrays_to_load({name: variables[name] for name in report.loaded}, arrays, path)
     for variable, array in loaded.items():
         variable.assign(array)

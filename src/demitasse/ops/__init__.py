@@ -1,4 +1,7 @@
-"""Functions of tensors. Each takes Variables, arrays and numbers too, and can be differentiated and compiled."""
+"""Functions of tensors. Each takes Variables, arrays and numbers too, and can be differentiated and compiled.
+
+Operands broadcast as in NumPy. When types meet, the latest of bool, int32, int64, float32 and float64 wins.
+"""
 
 from demitasse.ops.checks import check_finite, check_range
 from demitasse.ops.convolution import conv, conv_transpose

@@ -146,7 +146,12 @@ def conv(
 ) -> Tensor:
     """Correlate (batch, in, spatial...) with a weight of (out, in / groups, taps...), over any number of axes.
 
-    `padding` is "same", "valid", a number, or for each axis a number or a pair (before, after).
+        y[n, o, p] = bias[o] + the sum over c and t of weight[o, c, t] * x[n, c, p * stride + t * dilation - padding]
+        a size s becomes (s + both paddings - dilation * (taps - 1) - 1) // stride + 1
+
+    `padding` is "same", "valid", a number, or for each axis a number or a pair (before, after). "same" adds dilation *
+    (taps - 1) zeros, the odd one at the end. With `groups`, each share of the outputs sees only its share of the
+    inputs.
     """
     x, weight = tensor(x), tensor(weight)
     y = Conv(_window(x, weight, stride, padding, dilation, groups), groups)(x, weight)

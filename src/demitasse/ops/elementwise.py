@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import Parameter, Signature
 from typing import Any, Literal
 
 from demitasse.core.context import located
@@ -108,6 +109,8 @@ def _row(name: str, kind: Kind, doc: str, formula: Callable[..., Array], *slopes
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
+    operands = [Parameter(operand, Parameter.POSITIONAL_ONLY) for operand in formula.__code__.co_varnames[1 : arity + 1]]
+    vars(function)["__signature__"] = Signature(operands)
     return method(function)
 
 
@@ -191,8 +194,8 @@ isfinite = _row("isfinite", "compare", "Neither infinite nor not-a-number.", lam
 logical_not = _row("logical_not", "logic", "~x", lambda xp, x: ~x)
 logical_and = _row("logical_and", "logic", "a & b", lambda xp, a, b: a & b)
 logical_or = _row("logical_or", "logic", "a | b", lambda xp, a, b: a | b)
-where = _row("where", "select", "where(condition, a, b) is a where the condition holds, else b.",
-             lambda xp, c, a, b: xp.where(c, a, b),
+where = _row("where", "select", "a where the condition holds, else b.",
+             lambda xp, condition, a, b: xp.where(condition, a, b),
              None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g))
 # fmt: on
 

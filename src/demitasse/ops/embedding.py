@@ -43,19 +43,19 @@ class FirstPlaces(Op):
         return firsts[groups]
 
 
-def embedding(table: TensorLike, ids: TensorLike, *, sparse: bool = False) -> Tensor:
-    """Return the table's row for each id, from 0 to the number of rows - 1. The ids' axes come first.
+def embedding(table: TensorLike, indices: TensorLike, *, sparse: bool = False) -> Tensor:
+    """Return the table's row for each index, from 0 to the number of rows - 1. The indices' axes come first.
 
     With `sparse`, a training step keeps the gradient of a Variable as the rows that were used. That changes no result.
     """
-    table, ids = tensor(table), tensor(ids)
+    table, indices = tensor(table), tensor(indices)
     if not table.ndim:
-        raise located(ShapeError("got a table with no axes, but needs a row for each id"), "embedding")
-    check_range(ids, table.shape[0])
-    rows = (TakeSparsely if sparse else Take)()(table, ids)
+        raise located(ShapeError("got a table with no axes, but needs a row for each index"), "embedding")
+    check_range(indices, table.shape[0])
+    rows = (TakeSparsely if sparse else Take)()(table, indices)
     if rows._origin and table._variable is not None:
         # Going back needs only the table's shape. If the tape held its values, an update would have to copy them.
-        rows._origin.inputs = Tensor(Value(table.spec), variable=table._variable), ids
+        rows._origin.inputs = Tensor(Value(table.spec), variable=table._variable), indices
     return rows
 
 

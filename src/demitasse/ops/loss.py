@@ -94,6 +94,8 @@ def softmax_cross_entropy(logits: TensorLike, labels: TensorLike, ignore_label: 
     """The loss at each place, for logits of (batch, classes, ...) and integer labels of (batch, ...).
 
     An ignored label has a loss of 0 and no gradient. Any other that names no class raises RangeError.
+
+        loss = logsumexp(logits) - logits[label]
     """
     logits, labels = tensor(logits), tensor(labels)
     with locating("cross_entropy"):

@@ -103,7 +103,10 @@ def batch_norm(
     *,
     epsilon: float = 1e-5,
 ) -> Tensor:
-    """(x - mean) / sqrt(variance + epsilon) * scale + shift, for each channel. In training, give it `moments(x)`."""
+    """(x - mean) / sqrt(variance + epsilon) * scale + shift, for each channel. In training, give it `moments(x)`.
+
+    `x` is (batch, channels, ...), and the others have a number for each channel.
+    """
     x = tensor(x)
     if x.ndim < 2:
         raise located(ShapeError(f"got an input of shape {x.shape}, but needs (batch, channels, ...)"), "batch_norm")

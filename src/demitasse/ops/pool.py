@@ -137,9 +137,12 @@ def max_pool(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """The greatest in each window; the first of equals gets the gradient. The stride is the size by default.
+    """The greatest in each window of (batch, channels, spatial...); the first of equals gets the gradient.
 
-    `ceil_mode` keeps a last window that overhangs the edge.
+        a size s becomes (s + both paddings - dilation * (size - 1) - 1) // stride + 1
+
+    The stride is the size by default. `padding` is as for `conv`, and never wins. `ceil_mode` keeps a last window that
+    overhangs the edge.
     """
     return max_pool_with_positions(x, size, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode)[0]
 
@@ -153,7 +156,10 @@ def avg_pool(
     ceil_mode: bool = False,
     count_padding: bool = False,
 ) -> Tensor:
-    """The mean of each window. `count_padding` counts the padding as zeros, but never an overhang beyond it."""
+    """The mean of each window. `count_padding` counts the padding as zeros, but never an overhang beyond it.
+
+    The sizes and the other options are those of `max_pool`.
+    """
     x = tensor(x)
     window = _window(x, size, stride, padding, 1, ceil_mode)
     sums = SumPool(window)(x)

@@ -1,4 +1,9 @@
-"""Optimizers, the stages that they are made of, and learning-rate schedules."""
+"""Optimizers, the stages that they are made of, and learning-rate schedules.
+
+In the formulas, w is a parameter, g its gradient, and t the step's number from 1. All other state starts at 0. An
+optimizer's `rate` is a number or a schedule. `clip` is a stage such as `ClipByGlobalNorm(1.0)`, which sees the raw
+gradients. Then `weight_decay * w` is added to g, except in AdamW.
+"""
 
 from demitasse.optim.optimizer import Optimizer
 from demitasse.optim.recipes import SGD, AdaDelta, AdaGrad, Adam, AdamW, Nesterov, RMSProp

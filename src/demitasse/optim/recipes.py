@@ -18,7 +18,11 @@ def _chain(clip: Stage | None, weight_decay: float, *rest: Stage | None, decoupl
 
 
 class SGD(Optimizer):
-    """v = momentum v + g; w -= rate v"""
+    """Gradient descent, with momentum if it is given.
+
+        v = momentum * v + g
+        w -= rate * v
+    """
 
     def __init__(
         self, rate: Rate, momentum: float = 0.0, *, weight_decay: float = 0.0, clip: Stage | None = None
@@ -27,7 +31,11 @@ class SGD(Optimizer):
 
 
 class Nesterov(Optimizer):
-    """v = momentum v + g; w -= rate (g + momentum v)"""
+    """Gradient descent with a momentum that looks one step ahead.
+
+        v = momentum * v + g
+        w -= rate * (g + momentum * v)
+    """
 
     def __init__(
         self, rate: Rate, momentum: float = 0.9, *, weight_decay: float = 0.0, clip: Stage | None = None
@@ -36,7 +44,11 @@ class Nesterov(Optimizer):
 
 
 class AdaGrad(Optimizer):
-    """Divides each gradient by the root of the sum of its squares so far (Duchi et al., 2011)."""
+    """Divides each gradient by the root of the sum of its squares so far (Duchi et al., 2011).
+
+        s += g^2
+        w -= rate * g / (sqrt(s) + epsilon)
+    """
 
     def __init__(
         self, rate: Rate = 0.01, *, epsilon: float = 1e-10, weight_decay: float = 0.0, clip: Stage | None = None
@@ -45,7 +57,12 @@ class AdaGrad(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Divides each gradient by the root of a moving average of its squares."""
+    """Divides each gradient by the root of a moving average of its squares.
+
+        s = rho * s + (1 - rho) * g^2
+        v = momentum * v + g / (sqrt(s) + epsilon)
+        w -= rate * v
+    """
 
     def __init__(
         self,
@@ -63,7 +80,13 @@ class RMSProp(Optimizer):
 
 
 class AdaDelta(Optimizer):
-    """Scales each gradient by the size of recent updates over that of recent gradients (Zeiler, 2012)."""
+    """Scales each gradient by the size of recent updates over that of recent gradients (Zeiler, 2012).
+
+        s = rho * s + (1 - rho) * g^2
+        u = g * sqrt((d + epsilon) / (s + epsilon))
+        d = rho * d + (1 - rho) * u^2
+        w -= rate * u
+    """
 
     def __init__(
         self,
@@ -78,7 +101,12 @@ class AdaDelta(Optimizer):
 
 
 class Adam(Optimizer):
-    """Divides the mean of recent gradients by the root of their mean square (Kingma and Ba, 2015)."""
+    """Divides the mean of recent gradients by the root of their mean square (Kingma and Ba, 2015).
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g^2
+        w -= rate * m / (1 - beta1^t) / (sqrt(v / (1 - beta2^t)) + epsilon)
+    """
 
     def __init__(
         self,
@@ -94,7 +122,10 @@ class Adam(Optimizer):
 
 
 class AdamW(Optimizer):
-    """Adam, with a weight decay that its scaling does not touch (Loshchilov and Hutter, 2019)."""
+    """Adam, with a weight decay that its scaling does not touch (Loshchilov and Hutter, 2019).
+
+        w -= Adam's step + rate * weight_decay * w
+    """
 
     def __init__(
         self,

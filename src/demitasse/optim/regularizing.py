@@ -17,7 +17,7 @@ class _AroundScaling(Stage):
         vars(self)["slots"] = self.scaling.slots if self.scaling else ()
 
     def _scale(self, g: Tensor, w: Variable, step: StepState) -> Scale:
-        return self.scaling.learn(g, w, step) if self.scaling else lambda x: x
+        return self.scaling._learn(g, w, step) if self.scaling else lambda x: x
 
 
 @dataclass(frozen=True)

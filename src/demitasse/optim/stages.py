@@ -65,12 +65,12 @@ class Stage:
 class Scaling(Stage):
     """A stage that gives each element a scale of its own, from the gradients so far."""
 
-    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+    def _learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         """Take g into the slots, and return the function that scales."""
         raise NotImplementedError
 
     def update(self, g: Tensor, w: Variable, step: StepState) -> Tensor:
-        return self.learn(g, w, step)(g)
+        return self._learn(g, w, step)(g)
 
 
 def _average(slot: Variable, value: Tensor, keep: float | Tensor, share: Tensor | None = None) -> Tensor:
@@ -99,7 +99,10 @@ class ClipByValue(Stage):
 
 @dataclass(frozen=True)
 class ClipByGlobalNorm(Stage):
-    """Scales all updates alike, so that their joint L2 norm is at most `limit`."""
+    """Scales all updates alike, so that their joint L2 norm is at most `limit`.
+
+        g * limit / max(norm, limit)
+    """
 
     limit: float
 
@@ -144,7 +147,7 @@ class ScaleByConstant(Stage):
 
 @dataclass(frozen=True)
 class ScaleByRate(Stage):
-    """rate g. `factors` multiply the rate of the parameters that they name."""
+    """rate * g. `factors`, a dict by Variable, multiply the rate of the parameters that they name."""
 
     _: KW_ONLY
     factors: Mapping[Variable, float] = field(default_factory=dict, hash=False)
@@ -159,9 +162,15 @@ class ScaleByRate(Stage):
 
 @dataclass(frozen=True)
 class Momentum(Stage):
-    """v = momentum v + g. Gives v, or with `nesterov` g + momentum v."""
+    """The stage that adds momentum. For a whole optimizer, use `SGD(rate, momentum)`.
+
+        v = momentum * v + g
+
+    It gives v, or with `nesterov` g + momentum * v.
+    """
 
     momentum: float
+    _: KW_ONLY
     nesterov: bool = False
     slots = ("velocity",)
 
@@ -181,7 +190,7 @@ class ScaleByAdaGrad(Scaling):
     epsilon_in_root: bool = False
     slots = ("squares",)
 
-    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+    def _learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         (slot,) = step.slots(w)
         squares = g * g + slot
         slot.assign(squares)
@@ -212,7 +221,7 @@ class ScaleByRMS(Scaling):
         if self.centered:
             vars(self)["slots"] = "mean_square", "mean"
 
-    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+    def _learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         slots, share = step.slots(w), None
         if self.whole_first_step:
             share = 1 - self.rho + self.rho * (step.number.astype(g.dtype) == 1).astype(g.dtype)
@@ -231,7 +240,7 @@ class ScaleByAdaDelta(Scaling):
     epsilon: float = 1e-6
     slots = ("gradient_square", "update_square")
 
-    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+    def _learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
         gradients, updates = step.slots(w)
         scale = ops.sqrt((updates + self.epsilon) / (_average(gradients, g * g, self.rho) + self.epsilon))
         result = g * scale

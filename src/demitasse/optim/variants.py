@@ -47,8 +47,8 @@ class ScaleByAdamaxWithEpsilon(ScaleByAdamax):
 class ScaleByAdaDeltaAhead(ScaleByAdaDelta):
     """AdaDelta's result goes into d, but the step is taken with that new d."""
 
-    def learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
-        super().learn(g, w, step)
+    def _learn(self, g: Tensor, w: Variable, step: StepState) -> Scale:
+        super()._learn(g, w, step)
         gradients, updates = step.slots(w)
         scale = ops.sqrt((updates + self.epsilon) / (gradients + self.epsilon))
         return lambda x: x * scale

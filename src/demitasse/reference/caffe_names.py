@@ -56,7 +56,9 @@ def _layer_entry(name: str, kind: LayerType) -> Entry:
     fields: dict[str, Entry] = {}
     for block in _blocks(name, kind):
         stock = _BLOCKS[block].message_type.fields if block in _BLOCKS else []
-        declared = _declared(block, kind.definition) if block == kind.block else []
+        declared = list(_declared(block, kind.definition)) if block == kind.block else []
+        if block == "crop_param":  # the net reads this one, before it has layers
+            declared.append(_field(block, "align", "align: bool"))
         for field in [*(_field(block, field.name, _declaration(field)) for field in stock), *declared]:
             fields.setdefault(field.name, field)
     signature = f'type: "{name}", with {_counted(kind.bottoms, "bottom")} and {_counted(kind.tops, "top")}'
@@ -114,10 +116,11 @@ def _declared(block: str, definition: Any, prefix: str = "") -> Iterator[Entry]:
             continue
         name = prefix + parameter.name
         kind, repeats = extensions.element_type(hints[parameter.name])
-        if dataclasses.is_dataclass(kind):
+        if dataclasses.is_dataclass(kind) and not meanings().has_option(block, name):
             yield from _declared(block, kind, f"{name}.")
             continue
         spelling = " | ".join(kind.__members__) if issubclass(kind, enum.Enum) else kind.__name__
+        spelling = "block" if dataclasses.is_dataclass(kind) else spelling
         declaration = f"{name}: {'repeated ' * repeats}{'string' if kind is str else spelling}"
         if parameter.default is parameter.empty:
             declaration += ", needed"

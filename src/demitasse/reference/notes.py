@@ -40,7 +40,7 @@ def all_notes() -> dict[str, Note]:
 def annotated(entry: Entry) -> Entry:
     """Return the entry with its own note and those of its members."""
     entry = dataclasses.replace(entry, members=tuple(map(annotated, entry.members)))
-    if (note := all_notes().get(entry.name)) is None:
+    if entry.kind == "module" or (note := all_notes().get(entry.name)) is None:  # `caffe` is a command too
         return entry
     text = "\n\n".join(filter(None, (entry.text, note.text)))
     return dataclasses.replace(entry, text=text, example=note.example, setup=note.setup)

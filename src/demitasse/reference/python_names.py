@@ -17,6 +17,16 @@ from demitasse.reference.entry import Entry
 from demitasse.reference.signatures import parameters_of
 
 _ROOTS = {"demitasse": "demitasse", "caffe": "demitasse.caffe", "paddle": "demitasse.paddle"}
+# Users get these from functions. Their constructors are private.
+_NOT_CALLED = {
+    "caffe.FunctionLayer",
+    "demitasse.Compiled",
+    "demitasse.OpenedModel",
+    "demitasse.Plan",
+    "demitasse.Profile",
+    "demitasse.Tensor",
+    "demitasse.data.Pipeline",
+}
 
 
 def python_entries(chapter_of: Callable[[str], str]) -> list[Entry]:
@@ -24,8 +34,7 @@ def python_entries(chapter_of: Callable[[str], str]) -> list[Entry]:
     names: dict[object, list[str]] = defaultdict(list)
     values = {}
     for name, value in _public_names():
-        # Equal constants may be one object, though they mean different things.
-        identity = id(value) if _is_defined(value) else (id(value), name.rpartition(".")[2])
+        identity = id(value) if _is_defined(value) else (name.rpartition(".")[2], repr(value))
         names[identity].append(name)
         values[identity] = value
     classes = {value for value in values.values() if inspect.isclass(value)}
@@ -74,10 +83,12 @@ def _entry(name: str, aliases: tuple[str, ...], value: Any, public: Collection[t
     if issubclass(value, enum.Enum):
         return Entry(name, "enum", f"{name}: {', '.join(value.__members__)}", text, aliases)
     bases = [base for base in value.__mro__[1:] if base in public]
+    if "__init__" in vars(value) and (on_arguments := _docstring(value.__init__)) and inspect.isfunction(value.__init__):
+        text += f"\n\n{on_arguments}"
     if text and bases:
         text += f"\n\nA subclass of `{bases[0].__name__}`."
     takes_arguments = inspect.isfunction(value.__init__) or inspect.isfunction(value.__new__)
-    signature = name + (parameters_of(value) if takes_arguments else "")
+    signature = name + (parameters_of(value) if takes_arguments and name not in _NOT_CALLED else "")
     return Entry(name, "class", signature, text, aliases, tuple(_members(name, value, bases)))
 
 
@@ -100,6 +111,6 @@ def _members(owner: str, kind: type, public_bases: list[type]) -> Iterator[Entry
         if not function.__doc__ and (name == "__call__" or any(hasattr(base, name) for base in public_bases)):
             continue
         text = inspect.getdoc(getattr(kind, name)) or ""
-        parameters = "" if is_property else parameters_of(function, skip=not isinstance(member, staticmethod))
+        parameters = "" if is_property else parameters_of(function, has_self=not isinstance(member, staticmethod))
         signature = f"{owner.rpartition('.')[2]}.{name}{parameters}"
         yield Entry(f"{owner}.{name}", "property" if is_property else "method", signature, text)

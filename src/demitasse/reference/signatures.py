@@ -18,7 +18,7 @@ def spelt(value: object) -> str:
         return repr(value.name)
     if callable(value) and hasattr(value, "__name__"):
         return "..." if "<" in getattr(value, "__qualname__", "") else value.__name__
-    return "..." if repr(value).startswith("<") else repr(value)
+    return "..." if not isinstance(value, str) and "<" in repr(value) else repr(value)
 
 
 class _Spelt:
@@ -29,11 +29,12 @@ class _Spelt:
         return spelt(self._value)
 
 
-def parameters_of(function: Callable[..., Any], skip: int = 0) -> str:
-    """The part in parentheses, without the first `skip` parameters."""
+def parameters_of(function: Callable[..., Any], has_self: bool = False) -> str:
+    """The part in parentheses, without `self`."""
     parameters = [
         p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else _Spelt(p.default))
-        for p in list(inspect.signature(function).parameters.values())[skip:]
+        for position, p in enumerate(inspect.signature(function).parameters.values())
+        if position or not has_self or p.kind is p.VAR_POSITIONAL
     ]
     return str(inspect.Signature(parameters))
 

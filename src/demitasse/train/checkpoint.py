@@ -53,7 +53,7 @@ def load(path: PathLike, model: Module, optimizer: Optimizer) -> Position:
         raise DataError(f"{path} is of an optimizer with the slots {slots}, but this one has {optimizer._slot_names()}")
     variables, weights = model.named_variables(), file.part("model")
     report = match(variables, weights, file.state.get("unbuilt", ()))
-    report.require(path, whole=True)
+    report._require(path, whole=True)
     values = arrays_to_load({name: variables[name] for name in report.loaded}, weights, path)
     saved = {(slot, name): array for slot in slots for name, array in file.part(f"optimizer/{slot}").items()}
     for (slot, name), array in saved.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class EpochStart:
-    """`done` is the number of this epoch's `batches` that were trained on before, as after a resume."""
+    """An epoch begins. `done` is the number of its `batches` that were trained on before, as after a resume."""
 
     epoch: int
     epochs: int
@@ -27,7 +27,7 @@ class StepEnd:
 
 @dataclass(frozen=True)
 class EpochEnd:
-    """`loss` is the epoch's mean in training, and `test` holds what `evaluate` gave, if there are test data."""
+    """An epoch is over. `loss` is its mean in training, and `test` holds what `evaluate` gave for any test data."""
 
     epoch: int
     epochs: int

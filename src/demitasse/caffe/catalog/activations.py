@@ -86,10 +86,7 @@ def threshold(layer: FunctionLayer, x: Tensor) -> Tensor:
 
 @register_layer("Dropout")
 def dropout(layer: FunctionLayer, x: Tensor, *, scale_train: bool = True) -> Tensor:
-    """In training, 0 with the chance dropout_ratio, and otherwise x / (1 - dropout_ratio).
-
-    Without Fast R-CNN's `scale_train`, testing multiplies by that number instead.
-    """
+    """In TRAIN, 0 with the chance dropout_ratio, and otherwise x / (1 - dropout_ratio). In TEST, x."""
     ratio = layer.layer_param.dropout_param.dropout_ratio
     if not layer.training:
         return x if scale_train else x * (1 - ratio)

@@ -27,9 +27,11 @@ def batch_norm(
     bias_filler: caffe_pb2.FillerParameter | None = None,
     engine: Engine | None = None,
 ) -> Tensor:
-    """Its blobs are decaying sums of the means and of the unbiased variances, and the count that divides both.
+    """Normalises each channel of (N, C, ...). It learns no scale or shift: follow it with a Scale that has `bias_term`.
 
-    The four fields are those of NVIDIA's fork.
+        y = (x - mean) / sqrt(variance + eps)
+
+    Its blobs are decaying sums of the means and of the unbiased variances, and the count that divides both.
     """
     options = layer.layer_param.batch_norm_param
     if not x.ndim:
@@ -71,6 +73,11 @@ def _with_scale_and_bias(layer: FunctionLayer, x: Tensor, is_stored: bool, *fill
 
 @register_layer("Scale", tops=1)
 def scale(layer: FunctionLayer, x: Tensor, factors: Tensor | None = None) -> Tensor:
+    """Multiplies by learnt factors, or the second bottom, along the axes from `axis` on. By default, one for each
+    channel.
+
+        y = x * factor + bias
+    """
     options = layer.layer_param.scale_param
     if factors is None:
         factors = layer.weight(_covered(x, options), options.filler if options.HasField("filler") else 1.0)
@@ -83,6 +90,8 @@ def scale(layer: FunctionLayer, x: Tensor, factors: Tensor | None = None) -> Ten
 
 @register_layer("Bias", tops=1)
 def bias(layer: FunctionLayer, x: Tensor, values: Tensor | None = None) -> Tensor:
+    """Adds a learnt bias, or the second bottom, along the axes from `axis` on. By default, one number for each channel.
+    """
     options = layer.layer_param.bias_param
     if values is None:
         values = layer.weight(_covered(x, options), options.filler)

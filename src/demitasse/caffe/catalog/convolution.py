@@ -23,7 +23,13 @@ from demitasse.ops.window import Window
 
 @register_layer("Convolution", bottoms=(1, None), tops=(1, None))
 def convolution(layer: FunctionLayer, *bottoms: Tensor) -> list[Tensor]:
-    """Each bottom's top, by the same weights of (num_output, channels / group, kernel...)."""
+    """Correlates (N, C, H, W), or any number of spatial axes, with weights of (num_output, C / group, kernel...).
+
+        y[n, o, p] = bias[o] + the sum over c and t of weight[o, c, t] * x[n, c, p * stride + t * dilation - pad]
+        a side s becomes (s + 2 * pad - dilation * (kernel - 1) - 1) // stride + 1
+
+    Several bottoms of one shape each get a top, by the same weights.
+    """
     return convolved(layer, bottoms, layer.layer_param.convolution_param)
 
 

@@ -32,10 +32,7 @@ class _Geometry(NamedTuple):
 
 @register_layer("Pooling", tops=(1, 2))
 def pooling(layer: FunctionLayer, x: Tensor, *, ceil_mode: bool | None = None) -> list[Tensor]:
-    """The maximum, the mean or a random element of each window. MAX can give each maximum's position too.
-
-    `ceil_mode` is the forks' spelling of `round_mode`.
-    """
+    """The maximum, the mean or a random element of each window. MAX can give each maximum's position too."""
     options = layer.layer_param.pooling_param
     method = caffe_pb2.PoolingParameter.PoolMethod.Name(options.pool)
     if method != "MAX":

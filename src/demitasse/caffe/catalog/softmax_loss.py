@@ -21,7 +21,11 @@ _STUCK = (
 
 @register_layer("SoftmaxWithLoss", tops=(1, 2), loss=True, labels=[1])
 def softmax_with_loss(layer: FunctionLayer, scores: Tensor, labels: Tensor) -> list[Tensor]:
-    """The second top has the probabilities, and passes no gradient."""
+    """A softmax and the cross entropy in one: the mean of `-log(softmax(scores)[label])`.
+
+    The bottoms are scores of (N, classes, ...) and a label from 0 for each place. A loss stops at 87.3365, where the
+    probability is the least float. A second top has the probabilities, and passes no gradient.
+    """
     options = layer.layer_param.loss_param
     axis = resolve_axis(layer.layer_param.softmax_param.axis, scores.ndim, "axis")
     outer, classes, inner = math.prod(scores.shape[:axis]), scores.shape[axis], scores.shape[axis + 1 :]

@@ -59,12 +59,12 @@ def train(
 def test(
     mapper: _Mapper = test_mapper, buffered_size: int = 1024, use_xmap: bool = True, cycle: bool = False
 ) -> Reader:
-    """The same for the 1,020 pictures of the official training set."""
+    """As `train`, for the 1,020 pictures of the official training set."""
     return _reader(TEST_FLAG, mapper, buffered_size, use_xmap, cycle)
 
 
 def valid(mapper: _Mapper = test_mapper, buffered_size: int = 1024, use_xmap: bool = True) -> Reader:
-    """The same for the 1,020 validation pictures."""
+    """As `train`, for the 1,020 validation pictures."""
     return _reader(VALID_FLAG, mapper, buffered_size, use_xmap, cycle=False)
 
 

@@ -48,7 +48,7 @@ def train(word_idx: Mapping[str, int]) -> Reader:
 
 
 def test(word_idx: Mapping[str, int]) -> Reader:
-    """The 25,000 test reviews, likewise."""
+    """As `train`, for the 25,000 test reviews."""
     return _reader("test", word_idx, chain)
 
 

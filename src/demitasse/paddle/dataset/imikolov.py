@@ -39,7 +39,7 @@ def train(word_idx: Mapping[str, int], n: int, data_type: int = DataType.NGRAM) 
 
 
 def test(word_idx: Mapping[str, int], n: int, data_type: int = DataType.NGRAM) -> Reader:
-    """The validation sentences, likewise."""
+    """As `train`, for the validation sentences."""
     return _reader(_TEST, word_idx, n, data_type)
 
 

@@ -43,12 +43,12 @@ def train(dict_size: int) -> Reader:
 
 
 def test(dict_size: int) -> Reader:
-    """The test pairs, likewise."""
+    """As `train`, for the test pairs."""
     return _reader("test/test", dict_size)
 
 
 def gen(dict_size: int) -> Reader:
-    """The pairs for trying out generation, likewise."""
+    """As `train`, for the pairs to try out generation on."""
     return _reader("gen/gen", dict_size)
 
 

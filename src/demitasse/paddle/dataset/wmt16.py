@@ -30,12 +30,12 @@ def train(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reade
 
 
 def test(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reader:
-    """The test pairs, likewise."""
+    """As `train`, for the test pairs."""
     return _reader("wmt16/test", src_dict_size, trg_dict_size, src_lang)
 
 
 def validation(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reader:
-    """The validation pairs, likewise."""
+    """As `train`, for the validation pairs."""
     return _reader("wmt16/val", src_dict_size, trg_dict_size, src_lang)
 
 

@@ -48,7 +48,10 @@ def batch(reader: Reader, batch_size: int, drop_last: bool = False) -> Reader:
 
 
 def shuffle(reader: Reader, buf_size: int) -> Reader:
-    """Shuffle each run of `buf_size` samples. `random.seed` fixes the order."""
+    """Shuffle each run of `buf_size` samples. `random.seed` fixes the order.
+
+    A sample never leaves its run, so data that are sorted by class need a `buf_size` of all the samples.
+    """
     require_reader(reader, "shuffle")
     size = max(math.ceil(_number(buf_size, "shuffle's buf_size", least=0)), 1)
 

@@ -23,6 +23,9 @@ class ParameterAttribute:
     Values are normal if `initial_mean` or `initial_std` is given, and uniform between `initial_min` and `initial_max`.
     With neither, they are normal with a deviation of 1 / sqrt(the parameter's rows). `initializer(name)` may give the
     array instead. `learning_rate` multiplies the optimizer's, and `is_static` freezes the parameter.
+
+    `l1_rate`, `l2_rate`, `momentum` and `gradient_clipping_threshold` replace the optimizer's for this parameter. With
+    `sparse_update`, plain SGD and AdaGrad visit only a table's rows in use. `update_hooks` is not supported.
     """
 
     def __init__(

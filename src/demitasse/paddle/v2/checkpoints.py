@@ -78,7 +78,7 @@ def load(path: PathLike, variables: Mapping[str, Variable], updater: Updater) ->
     file, variables = read_tensors(path), {**variables, **updater.variables()}
     if file.kind != _KIND:
         raise DataError(f"{path} is not from the `save_checkpoint` of a v2 trainer")
-    match(variables, file.arrays).require(path, whole=True)
+    match(variables, file.arrays)._require(path, whole=True)
     for variable, array in arrays_to_load(variables, file.arrays, path).items():
         variable.assign(array)
     updater.set_counts(file.state["counts"])

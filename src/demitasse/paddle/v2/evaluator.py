@@ -169,7 +169,11 @@ def chunk(
     name: str | None = None,
     excluded_chunk_types: Sequence[int] | None = None,
 ) -> None:
-    """NAME.precision, NAME.recall and NAME.F1-score of the chunks that the input's ids mark."""
+    """NAME.precision, NAME.recall and NAME.F1-score of the chunks that the input's ids mark.
+
+    `chunk_scheme` is "plain", "IOB", "IOE" or "IOBES". A tag is `type * the scheme's letters + letter`, and the one
+    after all those marks no chunk.
+    """
     with locating("evaluator.chunk"):
         types = whole_number(num_chunk_types, "num_chunk_types", 1)
         chunking = sequence_scoring.Chunking(chunk_scheme, types, tuple(excluded_chunk_types or ()))

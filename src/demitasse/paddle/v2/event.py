@@ -25,6 +25,7 @@ class _WithMachine:
 
 @dataclass
 class BeginPass:
+    """A pass over the data begins. Passes and batches count from 0."""
     pass_id: int
 
 
@@ -46,7 +47,7 @@ class EndForwardBackward(_WithMachine):
 
 @dataclass
 class EndIteration(_WithMachine):
-    """`cost` is the mean for a sample, from before the update and without regularization."""
+    """A batch is done. `cost` is the mean for a sample, from before the update and without regularization."""
 
     pass_id: int
     batch_id: int
@@ -56,7 +57,7 @@ class EndIteration(_WithMachine):
 
 @dataclass
 class EndPass(_WithMachine):
-    """`metrics` cover the whole pass."""
+    """A pass is done. `metrics` cover all of it."""
 
     pass_id: int
     metrics: dict[str, float]
@@ -64,7 +65,7 @@ class EndPass(_WithMachine):
 
 @dataclass
 class TestResult:
-    """`cost` is the mean for a sample."""
+    """What `trainer.test` returns: the mean `cost` for a sample, and the evaluators' `metrics`."""
 
     __test__ = False  # for pytest, in users' tests too
     cost: float

@@ -1,4 +1,9 @@
-"""The layers. Each call adds one to the process's graph, and returns an object with its `name` and `size`."""
+"""The layers. Each call adds one to the process's graph, and returns an object with its `name` and `size`.
+
+A layer's value has a row of `size` numbers for each sample, or for each step of a sequence. A picture is such a row, in
+the order channels, height, width. `act` is an activation, `param_attr` an `attr.Param`, `layer_attr` an `attr.Extra`,
+and `bias_attr` an `attr.Param`, or False for no bias.
+"""
 
 from demitasse.paddle.unsupported import refusing
 from demitasse.paddle.v2.catalog.combining import addto, concat, dropout, embedding, fc, mixed

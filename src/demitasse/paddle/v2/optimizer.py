@@ -1,4 +1,8 @@
-"""The optimizers. They only hold settings: each trainer has its own state."""
+"""The optimizers. They only hold settings: each trainer has its own state.
+
+In the formulas, g is the gradient of the batch's summed cost, not of its mean, and `decay` the L2 rate. All state
+starts at 0, and t counts the steps of this call of `train`.
+"""
 
 import warnings
 from typing import Any, ClassVar
@@ -50,7 +54,20 @@ class ModelAverage:
 
 
 class Optimizer:
-    """What all optimizers accept. `batch_size` has no meaning here: the reader makes the batches."""
+    """What all optimizers accept. `batch_size` has no meaning here: the reader makes the batches.
+
+    `gradient_clipping_threshold` limits each element of g. With n samples so far, and a and b for
+    `learning_rate_decay_a` and `_b`, the schedules multiply or replace the rate:
+
+        "poly"         rate * (1 + a * n)^-b
+        "constant"     rate
+        "caffe_poly"   rate * (1 - n / a)^b
+        "exp"          rate * a^(n / b)
+        "discexp"      rate * a^floor(n / b)
+        "linear"       max(rate - a * n, b)
+        "manual"       rate * f, for the first "limit:f" of learning_rate_args that n does not exceed
+        "pass_manual"  the same by the pass
+    """
 
     _follows_schedule: ClassVar[bool] = True
     _momentum = 0.0
@@ -112,7 +129,13 @@ def _decay_of(regularization: Any) -> float:
 
 
 class Momentum(Optimizer):
-    """v = momentum v - rate (g + decay w); w += v. `sparse` chose a faster way to compute that, and changes nothing."""
+    """Gradient descent, with momentum if it is given. `options` are those of `Optimizer`, such as `learning_rate`.
+
+        v = momentum * v - rate * (g + decay * w)
+        w += v
+
+    `sparse` chose a faster way to compute that, and changes nothing.
+    """
 
     def __init__(self, momentum: float | None = None, sparse: bool = False, **options: Any) -> None:
         self._momentum = s.Momentum(momentum or 0).momentum
@@ -120,7 +143,11 @@ class Momentum(Optimizer):
 
 
 class AdaGrad(Optimizer):
-    """Divides the rate by the root of the sum of the squared gradients. It ignores the schedule."""
+    """Divides the rate by the root of the sum of the squared gradients. It ignores the schedule.
+
+        s += g^2
+        w -= rate * (g + decay * w) / sqrt(s + 1e-6)
+    """
 
     _follows_schedule = False
 
@@ -130,7 +157,11 @@ class AdaGrad(Optimizer):
 
 
 class DecayedAdaGrad(Optimizer):
-    """Divides the rate by the root of a moving average of the squared gradients."""
+    """Divides the rate by the root of a moving average of the squared gradients.
+
+        s = rho * s + (1 - rho) * g^2, but g^2 at the first step
+        w -= rate * (g + decay * w) / sqrt(s + epsilon)
+    """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
         self._stage = self._checked(s.ScaleByRMS, rho, epsilon, epsilon_in_root=True, whole_first_step=True)
@@ -138,7 +169,12 @@ class DecayedAdaGrad(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Divides the rate by the root of a moving variance of the gradients."""
+    """Divides the rate by the root of a moving variance of the gradients.
+
+        s = rho * s + (1 - rho) * g^2, but g^2 at the first step
+        m = rho * m + (1 - rho) * g
+        w -= rate * (g + decay * w) / sqrt(s - m^2 + epsilon)
+    """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
         self._stage = self._checked(
@@ -148,7 +184,13 @@ class RMSProp(Optimizer):
 
 
 class AdaDelta(Optimizer):
-    """Multiplies the rate by the size of recent steps over that of recent gradients."""
+    """Multiplies the rate by the size of recent steps over that of recent gradients.
+
+        s = rho * s + (1 - rho) * g^2
+        k = sqrt((d + epsilon) / (s + epsilon))
+        d = rho * d + (1 - rho) * (k * g)^2
+        w -= rate * k * (g + decay * w)
+    """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
         self._stage = self._checked(s.ScaleByAdaDelta, rho, epsilon)
@@ -156,7 +198,12 @@ class AdaDelta(Optimizer):
 
 
 class Adam(Optimizer):
-    """w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon). It ignores L2 regularization."""
+    """Divides the mean of recent gradients by the root of their mean square. It ignores L2 regularization.
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g^2
+        w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
+    """
 
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, **options: Any) -> None:
         self._stage = self._checked(s.ScaleByAdam, beta1, beta2, epsilon, early_epsilon=True)
@@ -164,7 +211,12 @@ class Adam(Optimizer):
 
 
 class Adamax(Optimizer):
-    """u = max(beta2 u, |g|); w -= rate / (1 - beta1^t) m / u. It ignores L2 regularization and the schedule."""
+    """Adam with the greatest recent gradient for the root. It ignores L2 regularization and the schedule.
+
+        m = beta1 * m + (1 - beta1) * g
+        u = max(beta2 * u, |g|)
+        w -= rate / (1 - beta1^t) * m / u
+    """
 
     _follows_schedule = False
 

@@ -142,7 +142,7 @@ class Parameters:
             if name not in excluded
         }
         report = match(variables, arrays)
-        report.require(source, whole=strict or bool(report.wrong_shape))
+        report._require(source, whole=strict or bool(report.wrong_shape))
         self._load({name: arrays[name] for name in report.loaded}, source)
         if not report.is_whole:
             warnings.warn(f"{source} was loaded in part: {report.problems()}", DemitasseWarning, stacklevel=2)

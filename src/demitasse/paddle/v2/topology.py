@@ -50,6 +50,7 @@ class Topology:
         topology_files.write(self.layers, stream)
 
     def proto(self) -> None:
+        """The layers and parameters, as `layer.parse_network` gives them."""
         raise NotSupportedError("Topology.proto is not supported; the nearest that is: paddle.v2.layer.parse_network")
 
     def _parameter_specs(self) -> dict[str, ParameterSpec]:

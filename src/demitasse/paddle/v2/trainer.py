@@ -77,6 +77,9 @@ class SGD:
     """Trains `parameters` to lower `cost`, a layer or a list of them. `extra_layers` run for their evaluators.
 
     On several ranks, each takes a share of every batch, and events tell of the whole.
+
+    Despite its name it runs any optimizer, given as `update_equation`. The gradients are summed over a batch, though
+    events report the mean cost.
     """
 
     def __init__(

@@ -54,7 +54,13 @@ def bn(
     frozen: bool | None = None,
     engine: Engine | None = None,
 ) -> Tensor:
-    """SegNet's has a scale and a shift, and PSPNet's a mean and a variance too. Fields or blobs tell which this is."""
+    """Batch norm with a scale and a shift, as two forks have it under one name.
+
+        y = (x - mean) / sqrt(variance + eps) * scale + shift
+
+    SegNet's blobs are the scale and the shift. PSPNet's has a mean and a variance too, and is told by its fields, by
+    more than two `param` blocks, or by four saved blobs.
+    """
     _require_channels(x)
     segnet = given_names(scale_filler=scale_filler, shift_filler=shift_filler, bn_mode=bn_mode)
     pspnet = given_names(

@@ -67,7 +67,10 @@ def interp(
     pad_beg: int = 0,
     pad_end: int = 0,
 ) -> Tensor:
-    """Bilinear, with the corners aligned. In later copies of the layer, a second bottom gives the size."""
+    """PSPNet's bilinear resizing, with the corners aligned. A second bottom can give the size.
+
+    One factor alone beats `height` and `width`, which beat both factors together.
+    """
     require_pictures(x)
     if pad_beg > 0 or pad_end > 0:
         raise DefinitionError(f"got pad_beg: {pad_beg} and pad_end: {pad_end}, but they crop, so each needs 0 or less")

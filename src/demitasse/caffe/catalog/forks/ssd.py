@@ -85,7 +85,11 @@ def prior_box(
     width: Sequence[float] = (),
     height: Sequence[float] = (),
 ) -> Tensor:
-    """A constant of (1, 2, 4 * priors): their corners, and their variances. The last four fields are OpenCV's."""
+    """SSD's default boxes around each cell of a feature map, as a constant of (1, 2, 4 * priors).
+
+    The bottoms are the map and the picture, of which only the sizes count. Channel 0 has xmin, ymin, xmax and ymax, as
+    shares of the picture, and channel 1 their variances.
+    """
     require_pictures(features)
     require_at_least(1, img_size=img_size, img_h=img_h, img_w=img_w)
     require_at_least(0, step=step, step_h=step_h, step_w=step_w)
@@ -152,9 +156,11 @@ def detection_output(
     visualize_threshold: float = 0,
     save_file: str = "",
 ) -> Tensor:
-    """Rows of (image, label, score, xmin, ymin, xmax, ymax), in a top of (1, 1, rows, 7).
+    """SSD's detections: rows of (image, label, score, xmin, ymin, xmax, ymax), in a top of (1, 1, rows, 7).
 
-    `clip` and `normalized_bbox` are OpenCV's. The fourth bottom and the last four fields serve SSD's own display.
+    The bottoms are offsets of (N, 4 * priors), probabilities of (N, classes * priors), and PriorBox's top. It moves
+    each prior by its offsets, and suppresses overlaps within each class. A batch without detections gives each image a
+    row of its index and six times -1. A fourth bottom, for SSD's own display, is ignored.
     """
     require_at_least(1, num_classes=num_classes)
     require_at_least(0, nms_threshold=nms_param.nms_threshold)

@@ -60,7 +60,7 @@ def nd_pooling(
     pad_shape: caffe_pb2.BlobShape | None = None,
     ceil_mode: bool | None = None,
 ) -> Tensor:
-    """As in Pooling, sizes round up and an average counts the padding."""
+    """MAX or AVE pooling over any number of axes. As in Pooling, sizes round up and an average counts the padding."""
     options = layer.layer_param.pooling_param
     if options.global_pooling:  # the fork demands a kernel_shape even so, and ignores it
         kernel_shape = caffe_pb2.BlobShape(dim=x.shape[2:])

@@ -64,7 +64,12 @@ def fc(
     bias_attr: Bias = None,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """act(the sum of each input times its own weight + bias). The default activation is tanh."""
+    """A fully connected layer, on one input or a list of them. The default activation is tanh.
+
+        act(x1 W1 + x2 W2 + ... + bias)
+
+    Each weight is (its input's size, size), and starts normal with a deviation of 1 / sqrt(that input's size).
+    """
     with Draft(name, "fc_layer") as layer:
         inputs = [require_layer(x, "dense", "sparse") for x in _some(input)]
         attrs = as_list(param_attr)
@@ -80,7 +85,7 @@ def fc(
 def embedding(
     input: Node, size: int, name: str | None = None, param_attr: Param | None = None, layer_attr: Extra | None = None
 ) -> Node:
-    """The row of a learnt table that each id names."""
+    """The row of a learnt table, of (the range of the ids, size), that each id names."""
     with Draft(name, "embedding") as layer:
         rows = table_projection(require_layer(input, "ids"), whole_number(size, "size", 1), param_attr)
         return _summed(layer, "mixed", _projected(layer, rows), "linear", False, layer_attr)

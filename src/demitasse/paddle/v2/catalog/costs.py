@@ -42,7 +42,12 @@ def classification_cost(
     layer_attr: Extra | None = None,
     coeff: float = 1.0,
 ) -> Node:
-    """-log(input[label]) of a layer with a softmax. It adds the metric `classification_error_evaluator`."""
+    """The cross entropy of a layer with a softmax, `-log(input[label])`, and an error metric too.
+
+    It applies no softmax itself, and refuses an input without one. Beside the cost it adds `evaluator`, so events
+    report the share of wrong answers in `metrics["classification_error_evaluator"]`. `weight`, a layer of size 1,
+    multiplies each row's cost, and `coeff` the gradient alone.
+    """
     with Draft(name, "cost") as layer:
         if require_layer(input).activation != "softmax" and not input.options.get("probabilities"):
             raise ArgumentError(f"needs probabilities: give {input.name} act=paddle.activation.Softmax()")
@@ -60,7 +65,10 @@ def cross_entropy_cost(
     weight: Node | None = None,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """-log(input[label])"""
+    """`-log(input[label])`, for an input of probabilities. Unlike `classification_cost`, it adds no metric.
+
+    `weight`, a layer of size 1, multiplies each row's cost, and `coeff` the gradient alone.
+    """
     with Draft(name, "cross_entropy") as layer:
         inputs = [require_layer(input), require_layer(label, "ids")]
         return _cost(layer, "cross_entropy", inputs, weight, coeff, layer_attr)
@@ -86,7 +94,9 @@ def square_error_cost(
     coeff: float = 1.0,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """The sum over a row of (input - label)^2."""
+    """The sum over a row of (input - label)^2, with no factor of a half. `weight` and `coeff` are as in the other
+    costs.
+    """
     with Draft(name, "square_error_cost") as layer:
         require_size(require_layer(label), require_layer(input).size, f" of {input.name}")
         return _cost(layer, "square_error", [input, label], weight, coeff, layer_attr)
@@ -115,7 +125,11 @@ def crf(
     coeff: float = 1.0,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """The negative log-likelihood of each sequence's tags. Its parameter has start, end and transition scores."""
+    """The negative log-likelihood of each sequence's tags. Its parameter has start, end and transition scores.
+
+    The input has a score for each of `size` tags at each step. The parameter is (size + 2, size): a row for the start,
+    one for the end, and then one for each tag to go on from.
+    """
     with Draft(name, "crf_layer") as layer:
         fields = {"parameters": _crf_parameters(layer, input, size, param_attr), "level": 0}
         return _cost(layer, "crf", [input, require_layer(label, "ids")], weight, coeff, layer_attr, **fields)
@@ -140,7 +154,10 @@ def crf_decoding(
     name: str | None = None,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """The likeliest tags, in the field `id`. With `label`, its value is 1 where they are wrong."""
+    """The likeliest tags, in the field `id`. With `label`, its value is 1 where they are wrong.
+
+    Give its parameter the name of that of `crf`, so that it decodes with what was learnt.
+    """
     with Draft(name, "crf_decoding_layer") as layer:
         parameters = _crf_parameters(layer, input, size, param_attr)
         inputs = [input] if label is None else [input, require_layer(label, "ids")]

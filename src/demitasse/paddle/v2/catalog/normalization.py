@@ -37,6 +37,10 @@ def batch_norm(
 
     Training uses the batch's mean and biased variance, and a test their moving averages, unless `use_global_stats` is
     False. Both averages start at 0. `batch_norm_type` has no effect.
+
+        act((x - mean) / sqrt(variance + epsilon) * w0 + bias)
+
+    The parameters w1 and w2 are the averages, of which each batch keeps the share `moving_average_fraction`.
     """
     with Draft(name, "batch_norm") as layer:
         if img3D:

@@ -36,7 +36,10 @@ def simple_img_conv_pool(
     pool_padding: int = 0,
     pool_layer_attr: Extra | None = None,
 ) -> Node:
-    """The convolution NAME_conv, then the pooling NAME_pool."""
+    """The convolution NAME_conv, by default with ReLU, and then the pooling NAME_pool.
+
+    The pooling is by default the maximum, with a stride of 1. See `layer.img_conv` and `layer.img_pool` for the sizes.
+    """
     name = graph.named(name, "conv_pool")
     window: dict[str, Any] = {"groups": groups, "stride": conv_stride, "padding": conv_padding}
     weights: dict[str, Any] = {"bias_attr": bias_attr, "param_attr": param_attr, "shared_biases": shared_bias}
@@ -68,10 +71,14 @@ def img_conv_group(
     pool_type: BasePool | None = None,
     param_attr: Param | None = None,
 ) -> Node:
-    """A convolution for each entry of `conv_num_filter`, then one pooling.
+    """A convolution for each entry of `conv_num_filter`, and then one pooling.
 
-    The other `conv_*` arguments are one value for all, or a list. A batch norm takes over the activation, and only it
-    can have dropout.
+        for each entry: img_conv, then batch_norm with dropout if conv_with_batchnorm
+        at the end:     img_pool of pool_size, by default the maximum, with a stride of 1
+
+    So a VGG block needs `pool_stride=2` to halve the picture. The other `conv_*` arguments are one value for all, or a
+    list. The activation, by default ReLU, comes after the batch norm if there is one. Only a batch norm can have
+    dropout.
     """
     if not isinstance(conv_num_filter, Sequence):
         raise ArgumentError(f"img_conv_group got conv_num_filter={conv_num_filter!r}, but needs a list")
@@ -95,7 +102,11 @@ def img_conv_group(
 
 
 def small_vgg(input_image: Node, num_channels: int, num_classes: int) -> Node:
-    """Ten convolutions with batch norm and dropout, for pictures of about 32 x 32. It gives probabilities."""
+    """Ten convolutions with batch norm and dropout, for pictures of about 32 x 32. It gives probabilities.
+
+    They are four `img_conv_group`s of 64, 128, 256 and 512 channels, each of which halves the picture. Then come one
+    more pooling, dropout, a linear layer of 512 with dropout, batch norm and ReLU, and one with a softmax.
+    """
     x, channels = input_image, [num_channels, None, None, None]
     groups = {64: [0.3, 0], 128: [0.4, 0], 256: [0.4, 0.4, 0], 512: [0.4, 0.4, 0]}
     for (filters, rates), given in zip(groups.items(), channels, strict=True):
@@ -107,7 +118,11 @@ def small_vgg(input_image: Node, num_channels: int, num_classes: int) -> Node:
 
 
 def vgg_16_network(input_image: Node, num_channels: int, num_classes: int = 1000) -> Node:
-    """Simonyan and Zisserman's VGG-16. It gives probabilities."""
+    """Simonyan and Zisserman's VGG-16. It gives probabilities.
+
+    It has 13 convolutions in five `img_conv_group`s, each of which halves the picture, two layers of 4096 with ReLU and
+    a dropout of 0.5, and one with a softmax.
+    """
     x = img_conv_group(input_image, [64] * 2, 2, num_channels, pool_stride=2)
     for filters in [128] * 2, [256] * 3, [512] * 3, [512] * 3:
         x = img_conv_group(x, filters, 2, pool_stride=2)

@@ -47,7 +47,15 @@ def img_conv(
     trans: bool = False,
     layer_type: str | None = None,
 ) -> Node:
-    """A convolution, or with `trans` its transpose. The default activation is ReLU. `layer_type` has no effect."""
+    """A convolution, or with `trans` its transpose. The default activation is ReLU. `layer_type` has no effect.
+
+        a side s becomes (s + 2 * padding - dilation * (filter_size - 1) - 1) // stride + 1
+        with trans:      (s - 1) * stride + dilation * (filter_size - 1) + 1 - 2 * padding
+
+    A data layer without a height and a width needs `num_channels`, and is then taken to be square. The `*_y` arguments
+    are for the height, and by default those for the width. The weights start normal, with a deviation of sqrt(2 /
+    (filter_size^2 * channels)). Without `shared_biases`, each pixel has biases of its own.
+    """
     with Draft(name, "conv") as layer:
         channels, *sides = frame = frame_of(input, num_channels)
         filters, groups = whole_number(num_filters, "num_filters", 1), whole_number(groups, "groups", 1)
@@ -100,6 +108,8 @@ def img_pool(
     """The maximum or the mean of each window. Sizes round up, and the default stride is 1.
 
     A mean leaves out what lies beyond the picture, unless `exclude_mode` is False.
+
+        a side s becomes ceil((s + 2 * padding - pool_size) / stride) + 1, rounded down without ceil_mode
     """
     with Draft(name, "pool") as layer:
         if not (pool_type is None or isinstance(pool_type, pooling.Max | pooling.Avg)):

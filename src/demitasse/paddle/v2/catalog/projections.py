@@ -39,7 +39,7 @@ def _weighted(
 
 
 def full_matrix_projection(input: Node, size: int = 0, param_attr: Param | None = None) -> Projection:
-    """x W, for a dense or sparse x."""
+    """`x W`, for a dense or sparse x, as a term of `mixed`. W is (the input's size, size)."""
     with locating("full_matrix_projection"):
         require_layer(input, "dense", "sparse")
         return _weighted("full_matrix", input, size, param_attr, lambda size: (input.size, size))
@@ -53,7 +53,7 @@ def _full_matrix(run: Run, node: Node, x: Output, weight: Tensor) -> Output:
 
 
 def trans_full_matrix_projection(input: Node, size: int = 0, param_attr: Param | None = None) -> Projection:
-    """x W^T"""
+    """`x W^T`, as a term of `mixed`. W is (size, the input's size), so it can share an embedding's table."""
     with locating("trans_full_matrix_projection"):
         return _weighted("trans_full_matrix", require_layer(input), size, param_attr, lambda size: (size, input.size))
 

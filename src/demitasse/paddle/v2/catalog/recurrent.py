@@ -55,6 +55,13 @@ def lstmemory(
     """An LSTM with peepholes, a quarter as wide as its input, which holds the candidate and the three gates.
 
     `act` is for the candidate, and `state_act` for the cell on its way out.
+
+        g, i, f, o = x + h W + bias
+        c' = gate_act(f + pf * c) * c + gate_act(i + pi * c) * act(g)
+        h' = gate_act(o + po * c') * state_act(c')
+
+    The gates' default is the sigmoid, and the others' is tanh. For n units, the bias holds 4n numbers and then the
+    peepholes pi, pf and po. `networks.simple_lstm` adds the projection of the input.
     """
     with Draft(name, "lstmemory") as layer:
         n = _units(require_layer(input, sequence=True), 4, size)
@@ -96,7 +103,13 @@ def grumemory(
     param_attr: Param | None = None,
     layer_attr: Extra | None = None,
 ) -> Node:
-    """A GRU, a third as wide as its input, which holds the update gate, the reset gate and the candidate."""
+    """A GRU, a third as wide as its input, which holds the update gate, the reset gate and the candidate.
+
+        u, r = gate_act(x[:2n] + h W + bias)
+        h' = (1 - u) * h + u * act(x[2n:] + (r * h) V + bias)
+
+    The defaults are the sigmoid and tanh. `networks.simple_gru` adds the projection of the input.
+    """
     return whole_gru(Draft(name, "gru"), input, size, reverse, act, gate_act, bias_attr, param_attr, layer_attr)
 
 

@@ -36,7 +36,11 @@ def sequence_conv_pool(
     context_attr: Extra | None = None,
     pool_attr: Extra | None = None,
 ) -> Node:
-    """A convolution along each sequence, as the window NAME_conv_proj and the layer NAME_conv_fc, then pooling."""
+    """A convolution along each sequence, as the window NAME_conv_proj and the layer NAME_conv_fc, then pooling.
+
+    Each step is joined with its neighbours, `context_len` in all, with zeros beyond the ends. `layer.fc` maps those to
+    `hidden_size`, by default with tanh. The pooling, by default the maximum, leaves one row for each sequence.
+    """
     name = graph.named(name, "sequence_conv_pooling")
     window = context_projection(input, context_len, context_start, context_proj_param_attr)
     context = mixed(input=window, name=context_proj_layer_name or f"{name}_conv_proj", layer_attr=context_attr)
@@ -58,7 +62,11 @@ def simple_lstm(
     mixed_layer_attr: Extra | None = None,
     lstm_cell_attr: Extra | None = None,
 ) -> Node:
-    """The projection lstm_transform_NAME, then an LSTM of `size` units."""
+    """The projection lstm_transform_NAME, then an LSTM of `size` units.
+
+    The projection has no bias, and gives the `4 * size` columns that `layer.lstmemory` needs. The result has a row for
+    each step.
+    """
     name = graph.named(name, "lstm")
     projection = full_matrix_projection(input, param_attr=mat_param_attr)
     gates = mixed(4 * size, projection, f"lstm_transform_{name}", layer_attr=mixed_layer_attr)
@@ -113,7 +121,10 @@ def simple_gru(
     gru_layer_attr: Extra | None = None,
     naive: bool = False,
 ) -> Node:
-    """The projection NAME_transform, then a GRU of `size` units."""
+    """The projection NAME_transform, then a GRU of `size` units.
+
+    The projection gives the `3 * size` columns that `layer.grumemory` needs. The result has a row for each step.
+    """
     if naive:
         raise NotSupportedError("simple_gru(naive=True), which has other parameters, is not supported")
     name = graph.named(name, "simple_gru")
@@ -143,7 +154,11 @@ def simple_attention(
     weight_act: Act = None,
     name: str | None = None,
 ) -> Node:
-    """The sum of `encoded_sequence`, weighted by the softmax over time of tanh(decoder_state W + encoded_proj) v."""
+    """The sum of `encoded_sequence`, weighted by the softmax over time of tanh(decoder_state W + encoded_proj) v.
+
+    `encoded_proj` is a sequence as long as `encoded_sequence`, and has the size of `decoder_state`. The result has a
+    row for each sequence. W and v are learnt.
+    """
     with Draft(name, "simple_attention") as layer:
         name, size = layer.name, require_layer(encoded_proj, sequence=True).size
         require_size(require_layer(decoder_state), size, f" of {encoded_proj.name}")

@@ -16,14 +16,15 @@ from demitasse.paddle.v2.pooling import BasePool, Max
 
 
 class AggregateLevel:
-    """Whether a sequence of sequences is pooled to one row, or to a row for each inner sequence."""
+    """Whether a sequence of sequences is pooled to one row, `TO_NO_SEQUENCE`, or one for each inner one, `TO_SEQUENCE`.
+    """
 
     TO_NO_SEQUENCE = EACH_TIMESTEP = "non-seq"
     TO_SEQUENCE = EACH_SEQUENCE = "seq"
 
 
 class ExpandLevel:
-    """Whether `expand` has a row for each sample, or for each inner sequence."""
+    """Whether `expand` gets a row for each sample, `FROM_NO_SEQUENCE`, or for each inner sequence, `FROM_SEQUENCE`."""
 
     FROM_NO_SEQUENCE = FROM_TIMESTEP = "non-seq"
     FROM_SEQUENCE = "seq"

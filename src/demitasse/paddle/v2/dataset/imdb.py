@@ -16,7 +16,7 @@ def train(word_idx: Mapping[str, int]) -> Reader:
 
 
 def test(word_idx: Mapping[str, int]) -> Reader:
-    """The 25,000 test reviews, likewise."""
+    """As `train`, for the 25,000 test reviews."""
     return imdb._reader("test", word_idx, _in_turn)
 
 
