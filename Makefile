@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
-IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks
+IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks --ignore tests/reference
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 

@@ -59,7 +59,9 @@ def layer_results(example):
         if role == "bottom":
             values[name] = np.zeros(ast.literal_eval(text)) if sign == ":" else np.array(ast.literal_eval(text))
             shape = " ".join(f"dim: {size}" for size in values[name].shape)
-            inputs.append(f'layer {{ name: "in_{name}" type: "Input" top: "{name}" input_param {{ shape {{ {shape} }} }} }}')
+            inputs.append(
+                f'layer {{ name: "in_{name}" type: "Input" top: "{name}" input_param {{ shape {{ {shape} }} }} }}'
+            )
     Path("layer.prototxt").write_text("\n".join([*inputs, example]), encoding="utf-8")
     net = caffe.Net("layer.prototxt", caffe.TRAIN)
     if net.layers[-1].type == "MemoryData":

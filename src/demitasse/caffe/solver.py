@@ -316,16 +316,16 @@ def _naming(source: Any) -> Iterator[None]:
 class SGDSolver(Solver):
     """Gradient descent with momentum.
 
-        h = momentum * h + rate * g
-        w -= h
+    h = momentum * h + rate * g
+    w -= h
     """
 
 
 class NesterovSolver(SGDSolver):
     """Gradient descent with a momentum that looks one step ahead.
 
-        h = momentum * h + rate * g
-        w -= momentum * h + rate * g
+    h = momentum * h + rate * g
+    w -= momentum * h + rate * g
     """
 
     type = "Nesterov"
@@ -334,8 +334,8 @@ class NesterovSolver(SGDSolver):
 class AdaGradSolver(SGDSolver):
     """Divides each gradient by the root of the sum of its squares so far.
 
-        h += g^2
-        w -= rate * g / (sqrt(h) + delta)
+    h += g^2
+    w -= rate * g / (sqrt(h) + delta)
     """
 
     type = "AdaGrad"
@@ -344,8 +344,8 @@ class AdaGradSolver(SGDSolver):
 class RMSPropSolver(SGDSolver):
     """Divides each gradient by the root of a moving average of its squares.
 
-        h = rms_decay * h + (1 - rms_decay) * g^2
-        w -= rate * g / (sqrt(h) + delta)
+    h = rms_decay * h + (1 - rms_decay) * g^2
+    w -= rate * g / (sqrt(h) + delta)
     """
 
     type = "RMSProp"
@@ -354,10 +354,10 @@ class RMSPropSolver(SGDSolver):
 class AdaDeltaSolver(SGDSolver):
     """Scales g by the size of recent updates over that of recent gradients, which `momentum` averages.
 
-        h = momentum * h + (1 - momentum) * g^2
-        u = g * sqrt((d + delta) / (h + delta))
-        d = momentum * d + (1 - momentum) * u^2
-        w -= rate * u
+    h = momentum * h + (1 - momentum) * g^2
+    u = g * sqrt((d + delta) / (h + delta))
+    d = momentum * d + (1 - momentum) * u^2
+    w -= rate * u
     """
 
     type = "AdaDelta"
@@ -366,9 +366,9 @@ class AdaDeltaSolver(SGDSolver):
 class AdamSolver(SGDSolver):
     """Divides the mean of g, kept by `momentum`, by the root of that of g^2, kept by `momentum2`.
 
-        m = momentum * m + (1 - momentum) * g
-        v = momentum2 * v + (1 - momentum2) * g^2
-        w -= rate * sqrt(1 - momentum2^t) / (1 - momentum^t) * m / (sqrt(v) + delta)
+    m = momentum * m + (1 - momentum) * g
+    v = momentum2 * v + (1 - momentum2) * g^2
+    w -= rate * sqrt(1 - momentum2^t) / (1 - momentum^t) * m / (sqrt(v) + delta)
     """
 
     type = "Adam"

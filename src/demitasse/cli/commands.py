@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import math
+import shutil
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from typer import Argument, Option
 
 import demitasse
 from demitasse.cli import data_sets, opening, profiling
+from demitasse.cli.terminal import say
 from demitasse.cli.training import command as training
 from demitasse.cli.training import starting
 from demitasse.cli.training.sources import DATA_SETS
@@ -266,6 +268,26 @@ def profile(
     """
     _set_threads(threads)
     profiling.report(model, train, profiling.Sizes(batch, channels, size, classes), steps, trace)
+
+
+@app.command()
+def explain(
+    name: Annotated[
+        list[str],
+        Argument(metavar="NAME", help="A function, class, Caffe layer type or field, solver field or command."),
+    ],
+) -> None:
+    """Show the reference's entry for a name: its signature, formula, shapes and an example.
+
+    For example: demitasse explain Momentum
+
+    Or: demitasse explain fluid.layers.fc
+    """
+    from demitasse import reference
+
+    width = min(max(shutil.get_terminal_size().columns, 40), 120)
+    for line in reference.explain(" ".join(name), width).splitlines():
+        say(line)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

@@ -51,7 +51,7 @@ def cross_entropy(
 def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: str = "mean") -> Tensor:
     """The cross entropy of p = sigmoid(logits) against targets t from 0 to 1, of the same shape.
 
-        -t * log(p) - (1 - t) * log(1 - p)
+    -t * log(p) - (1 - t) * log(1 - p)
     """
     logits, targets = _matched("binary_cross_entropy", logits, targets)
     rounded_outwards = ops.where(targets < 0, ops.floor(targets), ops.ceil(targets))
@@ -73,7 +73,7 @@ def l1_loss(output: TensorLike, target: TensorLike, *, reduction: str = "mean") 
 def huber_loss(output: TensorLike, target: TensorLike, *, delta: float = 1.0, reduction: str = "mean") -> Tensor:
     """Half the squared error up to `delta`, and linear beyond it.
 
-        e^2 / 2 where e <= delta, else delta * (e - delta / 2), for e = |output - target|
+    e^2 / 2 where e <= delta, else delta * (e - delta / 2), for e = |output - target|
     """
     delta = real_number(delta, "delta", 0)
     error = abs(ops.subtract(*_matched("huber_loss", output, target)))

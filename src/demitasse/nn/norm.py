@@ -57,7 +57,7 @@ class BatchNorm(RowWiseLayer):
 class LayerNorm(RowWiseLayer):
     """Normalises along the last axis, then applies a learnt scale and shift.
 
-        y = (x - mean) / sqrt(variance + epsilon) * scale + shift
+    y = (x - mean) / sqrt(variance + epsilon) * scale + shift
     """
 
     _least_axes = 2

@@ -109,7 +109,9 @@ def _row(name: str, kind: Kind, doc: str, formula: Callable[..., Array], *slopes
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
-    operands = [Parameter(operand, Parameter.POSITIONAL_ONLY) for operand in formula.__code__.co_varnames[1 : arity + 1]]
+    operands = [
+        Parameter(operand, Parameter.POSITIONAL_ONLY) for operand in formula.__code__.co_varnames[1 : arity + 1]
+    ]
     vars(function)["__signature__"] = Signature(operands)
     return method(function)
 

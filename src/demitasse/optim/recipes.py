@@ -20,8 +20,8 @@ def _chain(clip: Stage | None, weight_decay: float, *rest: Stage | None, decoupl
 class SGD(Optimizer):
     """Gradient descent, with momentum if it is given.
 
-        v = momentum * v + g
-        w -= rate * v
+    v = momentum * v + g
+    w -= rate * v
     """
 
     def __init__(
@@ -33,8 +33,8 @@ class SGD(Optimizer):
 class Nesterov(Optimizer):
     """Gradient descent with a momentum that looks one step ahead.
 
-        v = momentum * v + g
-        w -= rate * (g + momentum * v)
+    v = momentum * v + g
+    w -= rate * (g + momentum * v)
     """
 
     def __init__(
@@ -46,8 +46,8 @@ class Nesterov(Optimizer):
 class AdaGrad(Optimizer):
     """Divides each gradient by the root of the sum of its squares so far (Duchi et al., 2011).
 
-        s += g^2
-        w -= rate * g / (sqrt(s) + epsilon)
+    s += g^2
+    w -= rate * g / (sqrt(s) + epsilon)
     """
 
     def __init__(
@@ -59,9 +59,9 @@ class AdaGrad(Optimizer):
 class RMSProp(Optimizer):
     """Divides each gradient by the root of a moving average of its squares.
 
-        s = rho * s + (1 - rho) * g^2
-        v = momentum * v + g / (sqrt(s) + epsilon)
-        w -= rate * v
+    s = rho * s + (1 - rho) * g^2
+    v = momentum * v + g / (sqrt(s) + epsilon)
+    w -= rate * v
     """
 
     def __init__(
@@ -82,10 +82,10 @@ class RMSProp(Optimizer):
 class AdaDelta(Optimizer):
     """Scales each gradient by the size of recent updates over that of recent gradients (Zeiler, 2012).
 
-        s = rho * s + (1 - rho) * g^2
-        u = g * sqrt((d + epsilon) / (s + epsilon))
-        d = rho * d + (1 - rho) * u^2
-        w -= rate * u
+    s = rho * s + (1 - rho) * g^2
+    u = g * sqrt((d + epsilon) / (s + epsilon))
+    d = rho * d + (1 - rho) * u^2
+    w -= rate * u
     """
 
     def __init__(
@@ -103,9 +103,9 @@ class AdaDelta(Optimizer):
 class Adam(Optimizer):
     """Divides the mean of recent gradients by the root of their mean square (Kingma and Ba, 2015).
 
-        m = beta1 * m + (1 - beta1) * g
-        v = beta2 * v + (1 - beta2) * g^2
-        w -= rate * m / (1 - beta1^t) / (sqrt(v / (1 - beta2^t)) + epsilon)
+    m = beta1 * m + (1 - beta1) * g
+    v = beta2 * v + (1 - beta2) * g^2
+    w -= rate * m / (1 - beta1^t) / (sqrt(v / (1 - beta2^t)) + epsilon)
     """
 
     def __init__(
@@ -124,7 +124,7 @@ class Adam(Optimizer):
 class AdamW(Optimizer):
     """Adam, with a weight decay that its scaling does not touch (Loshchilov and Hutter, 2019).
 
-        w -= Adam's step + rate * weight_decay * w
+    w -= Adam's step + rate * weight_decay * w
     """
 
     def __init__(

@@ -45,7 +45,7 @@ def exponential_decay(rate: float, factor: float, *, every: int = 1) -> Schedule
 def polynomial_decay(rate: float, steps: int, *, power: float = 1.0, end: float = 0.0) -> Schedule:
     """Fall from `rate` to `end`, and stay there. By default, in a straight line.
 
-        end + (rate - end) * (1 - step / steps)^power
+    end + (rate - end) * (1 - step / steps)^power
     """
     _check_amounts(rate=rate, power=power, end=end)
     _check_span("steps", steps)
@@ -55,7 +55,7 @@ def polynomial_decay(rate: float, steps: int, *, power: float = 1.0, end: float 
 def cosine_decay(rate: float, steps: int, *, end: float = 0.0) -> Schedule:
     """Fall from `rate` to `end` along half a cosine wave, and stay there.
 
-        end + (rate - end) * (1 + cos(pi * step / steps)) / 2
+    end + (rate - end) * (1 + cos(pi * step / steps)) / 2
     """
     _check_amounts(rate=rate, end=end)
     _check_span("steps", steps)
@@ -65,7 +65,7 @@ def cosine_decay(rate: float, steps: int, *, end: float = 0.0) -> Schedule:
 def warmup(schedule: float | Schedule, steps: int) -> Schedule:
     """Scale a rate or schedule up in a straight line over its first steps.
 
-        min((step + 1) / steps, 1) * schedule(step)
+    min((step + 1) / steps, 1) * schedule(step)
     """
     if not callable(schedule):
         _check_amounts(rate=schedule)

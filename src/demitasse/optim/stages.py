@@ -101,7 +101,7 @@ class ClipByValue(Stage):
 class ClipByGlobalNorm(Stage):
     """Scales all updates alike, so that their joint L2 norm is at most `limit`.
 
-        g * limit / max(norm, limit)
+    g * limit / max(norm, limit)
     """
 
     limit: float

@@ -1,6 +1,6 @@
 """The reference, made from the code: the manual's Reference pages, and the entries of `demitasse explain`."""
 
-from demitasse.reference.chapters import chapters
+from demitasse.reference.explaining import explain
 from demitasse.reference.markdown import pages
 
-__all__ = ["chapters", "pages"]
+__all__ = ["explain", "pages"]

@@ -96,7 +96,8 @@ def _declaration(field: Any) -> str:
         names = {field.CPPTYPE_BOOL: "bool", field.CPPTYPE_STRING: "string"}
         names |= dict.fromkeys((field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE), "float")
         kind, default = "bytes" if field.type == field.TYPE_BYTES else names.get(field.cpp_type, "int"), _text(default)
-    return f"{field.name}: {'repeated ' * schema.repeats(field)}{kind}" + f" = {default}" * field.has_default_value
+    declaration = f"{field.name}: {'repeated ' * schema.repeats(field)}{kind}"
+    return f"{declaration} = {default}" if field.has_default_value else declaration
 
 
 def _text(value: object) -> str:

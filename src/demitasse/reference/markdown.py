@@ -10,9 +10,14 @@ from demitasse.reference.signatures import folded
 
 _ABOUT = """\
 These pages are made from the code. They hold every public name, Caffe layer type, solver field and command, and the \
-tests run their examples. `demitasse explain NAME` prints any entry in the terminal.
+tests run the examples that show results. `demitasse explain NAME` prints any entry in the terminal.
 
-Shapes are written as `(N, C, H, W)`: the batch, the channels, the height and the width."""
+- In a shape, N is the batch, C the channels, H the height and W the width.
+- The examples round their results. Those that import `paddle` need `demitasse run`, or `demitasse.runner.enable()`.
+- A Caffe layer's example is its text in a net. The comments below it give each blob's values, after `=`, or its \
+shape, after `:`, and then the shapes of the layer's parameters.
+- The files that examples name stand for your own: `pets/` has two classes of two 8x8 pictures, and `deploy.prototxt` \
+and `net.prototxt` are a linear classifier for them."""
 
 
 def pages() -> dict[str, str]:

@@ -26,6 +26,8 @@ _NOT_CALLED = {
     "demitasse.Profile",
     "demitasse.Tensor",
     "demitasse.data.Pipeline",
+    "paddle.fluid.core.AnalysisPredictor",
+    "paddle.fluid.core.ZeroCopyTensor",
 }
 
 
@@ -74,7 +76,9 @@ def _entry(name: str, aliases: tuple[str, ...], value: Any, public: Collection[t
     if inspect.ismodule(value):
         return Entry(name, "module", name, _docstring(value), aliases)
     if inspect.isroutine(value):
-        return Entry(name, "function", name + parameters_of(value), _docstring(value), aliases)
+        is_ours = value.__module__.startswith("demitasse.")
+        text = _docstring(value) if is_ours else f"The same as `{value.__module__}.{value.__name__}`."
+        return Entry(name, "function", name + parameters_of(value), text, aliases)
     if not inspect.isclass(value):
         return Entry(name, "constant", name, "", aliases)
     if issubclass(value, Message):
@@ -83,7 +87,11 @@ def _entry(name: str, aliases: tuple[str, ...], value: Any, public: Collection[t
     if issubclass(value, enum.Enum):
         return Entry(name, "enum", f"{name}: {', '.join(value.__members__)}", text, aliases)
     bases = [base for base in value.__mro__[1:] if base in public]
-    if "__init__" in vars(value) and (on_arguments := _docstring(value.__init__)) and inspect.isfunction(value.__init__):
+    if (
+        "__init__" in vars(value)
+        and (on_arguments := _docstring(value.__init__))
+        and inspect.isfunction(value.__init__)
+    ):
         text += f"\n\n{on_arguments}"
     if text and bases:
         text += f"\n\nA subclass of `{bases[0].__name__}`."

@@ -90,8 +90,7 @@ def scale(layer: FunctionLayer, x: Tensor, factors: Tensor | None = None) -> Ten
 
 @register_layer("Bias", tops=1)
 def bias(layer: FunctionLayer, x: Tensor, values: Tensor | None = None) -> Tensor:
-    """Adds a learnt bias, or the second bottom, along the axes from `axis` on. By default, one number for each channel.
-    """
+    """Adds a learnt bias, or the second bottom, along the axes from `axis` on: by default, one for each channel."""
     options = layer.layer_param.bias_param
     if values is None:
         values = layer.weight(_covered(x, options), options.filler)

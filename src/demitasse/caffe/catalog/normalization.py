@@ -23,7 +23,9 @@ def softmax(layer: FunctionLayer, x: Tensor) -> Tensor:
 
 @register_layer("LRN")
 def local_response_norm(layer: FunctionLayer, x: Tensor) -> Tensor:
-    """Local response normalisation: `x * (k + alpha * the mean of x^2 nearby)^-beta`. Within a channel, k is always 1.
+    """Local response normalisation. Within a channel, k is always 1.
+
+    x * (k + alpha * the mean of x^2 nearby)^-beta
     """
     options = layer.layer_param.lrn_param
     size = options.local_size

@@ -20,7 +20,7 @@ _REPORT_EVERY = 10000
 def main(argv: Sequence[str] | None = None) -> None:
     """Average the pictures of a database, log the mean of each channel, and save the mean picture."""
     parser = flags.Parser("compute_image_mean", "Average the pictures of a database, for `transform_param`.")
-    parser.add_argument("database", metavar="INPUT_DB")
+    parser.add_argument("database", metavar="INPUT_DB", help="the folder of the database")
     parser.add_argument("output", metavar="OUTPUT_FILE", nargs="?", help="the .binaryproto file to write")
     parser.flag("backend", "lmdb", "lmdb or leveldb")
     options = parser.parse_args(argv)

@@ -21,7 +21,11 @@ _TRAIN, _TEST = "simple-examples/data/ptb.train.txt", "simple-examples/data/ptb.
 
 
 class DataType:
-    """What a sample is."""
+    """What a sample is.
+
+    - `NGRAM`: a tuple of n ids in a row, from <s>, the words and <e>.
+    - `SEQ`: the pair ([<s>] + ids, ids + [<e>]), if the first is no longer than n or n is not above 0.
+    """
 
     NGRAM = 1  # a tuple of n ids in a row, from <s> words <e>
     SEQ = 2  # ([<s>] + ids, ids + [<e>]), if the first is no longer than n or n is not above 0

@@ -92,6 +92,8 @@ class GradientClipByGlobalNorm(GradientClipBase):
     """Scales all gradients alike, so that their joint L2 norm is at most `clip_norm`.
 
     Under `set_gradient_clip`, those with one `group_name` count together.
+
+        g * clip_norm / max(norm, clip_norm)
     """
 
     def __init__(self, clip_norm: float, group_name: str = "default_group", need_clip: Choice = None) -> None:

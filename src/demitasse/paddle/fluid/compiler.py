@@ -22,7 +22,7 @@ __getattr__ = refusing(__name__, __all__)
 
 @dataclass(slots=True)
 class ExecutionStrategy:
-    """None of these changes a result."""
+    """PaddlePaddle's options for running on several places. None of them changes a result."""
 
     allow_op_delay: bool = False
     num_iteration_per_drop_scope: int = 1
@@ -67,7 +67,7 @@ class BuildStrategy:
 
 
 class CompiledProgram(Refusing):
-    """A program, for `Executor.run`."""
+    """A program, for `Executor.run`. Every program is compiled anyway, so this makes it no faster."""
 
     _takes_every_gpu = False  # if an Executor on a GPU runs it
 

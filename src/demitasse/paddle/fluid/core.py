@@ -44,4 +44,6 @@ class EOFException(Exception):
 
 
 class VarDesc:
+    """Its `VarType` has the types of elements, such as `FP32` and `INT64`, and the kinds of variable."""
+
     VarType = dtypes.VarType

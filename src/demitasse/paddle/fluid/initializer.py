@@ -1,4 +1,8 @@
-"""First values for parameters. Each initializer is one operator of the startup program."""
+"""First values for parameters. Each initializer is one operator of the startup program.
+
+The fan-in of a matrix is its rows, and that of a filter is its channels times its window. Xavier and MSRA are uniform
+within +-sqrt(3 * variance), or else normal.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -35,6 +39,8 @@ Recipe = tuple[str, dict[str, Any]]  # an operator's type and attributes
 
 
 class Initializer:
+    """The base of the initializers, which a `ParamAttr` takes."""
+
     def _recipe(self, shape: Sequence[int], dtype: Any) -> Recipe:
         raise NotImplementedError
 
@@ -166,6 +172,7 @@ def init_on_cpu() -> Iterator[None]:
 
 
 def force_init_on_cpu() -> bool:
+    """Always False: values go to whichever device needs them."""
     return False
 
 

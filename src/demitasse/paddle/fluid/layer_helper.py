@@ -39,22 +39,27 @@ class LayerHelper(Refusing):
 
     @functools.cached_property
     def name(self) -> str:
+        """The layer's own name, or else TYPE_N."""
         return self.kwargs.get("name") or unique_name.generate(self.layer_type)
 
     @property
     def main_program(self) -> Program:
+        """The default main program."""
         return mode.main
 
     @property
     def startup_program(self) -> Program:
+        """The default startup program."""
         return mode.startup
 
     @property
     def param_attr(self) -> Any:
+        """The layer's `param_attr`, as a ParamAttr."""
         return ParamAttr._to_attr(self.kwargs.get("param_attr"))
 
     @property
     def bias_attr(self) -> Any:
+        """The layer's `bias_attr`, as a ParamAttr or False."""
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
 
     def _blamed(self) -> Any:
@@ -113,11 +118,13 @@ class LayerHelper(Refusing):
     create_tmp_variable = create_variable_for_type_inference
 
     def create_variable(self, **description: Any) -> Var:
+        """A variable in the current block."""
         if mode.tracer is not None:
             return mode.tracer.create_variable(**description)
         return mode.main.current_block().create_var(**description)
 
     def create_global_variable(self, persistable: bool = False, **description: Any) -> Var:
+        """A variable in the outermost block."""
         if mode.tracer is not None:
             return mode.tracer.create_variable(persistable=persistable, **description)
         return mode.main.global_block().create_var(persistable=persistable, **description)
@@ -172,17 +179,21 @@ class LayerHelper(Refusing):
             return mode.main.global_block().create_parameter(**settings)
 
     def get_parameter(self, name: str) -> Var:
+        """The main program's parameter of this name."""
         return mode.main.global_block().var(name)
 
     def multiple_input(self, input_param_name: str = "input") -> list[Var]:
+        """The layer's argument of this name, as a list."""
         return as_list(self.kwargs.get(input_param_name))
 
     def input(self, input_param_name: str = "input") -> Var:
+        """The layer's argument of this name, which has to be one variable."""
         if len(inputs := self.multiple_input(input_param_name)) != 1:
             raise ArgumentError(f"{self.layer_type} got {len(inputs)} variables as {input_param_name}, but needs one")
         return inputs[0]
 
     def input_dtype(self, input_param_name: str = "input") -> VarType:
+        """The type that all the variables in that argument share."""
         if len(kinds := {x.dtype for x in self.multiple_input(input_param_name)}) != 1:
             raise DTypeError(f"{self.layer_type} needs one type for its {input_param_name}, but got {sorted(kinds)}")
         return VarType(kinds.pop())

@@ -32,7 +32,7 @@ def simple_img_conv_pool(
     act: str | None = None,
     use_cudnn: bool = True,
 ) -> Var:
-    """`conv2d`, then `pool2d`."""
+    """`conv2d` with the activation `act`, by default none, and then `pool2d`, by default the maximum."""
     window = conv_stride, conv_padding, conv_dilation, conv_groups
     x = layers.conv2d(input, num_filters, filter_size, *window, param_attr, bias_attr, use_cudnn, act)
     return layers.pool2d(x, pool_size, pool_type, pool_stride, pool_padding, global_pooling, use_cudnn)
@@ -52,7 +52,14 @@ def img_conv_group(
     pool_type: str = "max",
     use_cudnn: bool = True,
 ) -> Var:
-    """Convolutions, each perhaps with batch norm and then dropout, and one pooling. A list has a value for each."""
+    """A `conv2d` for each entry of `conv_num_filter`, and then one `pool2d`.
+
+        for each entry: conv2d, then batch_norm and dropout if conv_with_batchnorm
+        at the end:     pool2d of pool_size, by default the maximum, with a stride of 1
+
+    So a VGG block needs `pool_stride=2` to halve the picture. `conv_act` comes after the batch norm if there is one,
+    and is none by default. The other `conv_*` arguments and `param_attr` are one value for all, or a list.
+    """
     settings = {
         "conv_padding": conv_padding,
         "conv_filter_size": conv_filter_size,
@@ -91,7 +98,7 @@ def sequence_conv_pool(
     pool_type: str = "max",
     bias_attr: Any = None,
 ) -> Var:
-    """`sequence_conv`, then `sequence_pool`."""
+    """`sequence_conv`, by default with a sigmoid, and then `sequence_pool`, which leaves a row for each sequence."""
     x = layers.sequence_conv(input, num_filters, filter_size, bias_attr=bias_attr, param_attr=param_attr, act=act)
     return layers.sequence_pool(x, pool_type)
 

@@ -1,4 +1,8 @@
-"""The optimizers. In the formulas, g is the gradient after clipping and decay, and w the parameter."""
+"""The optimizers.
+
+In the formulas, w is the parameter, g its gradient after clipping and decay, and t the step from 1. Other state starts
+at 0.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -49,13 +53,20 @@ def _share(optimizer: Optimizer, value: Any, name: str) -> float:
 
 
 class SGDOptimizer(Optimizer):
-    """w -= rate g"""
+    """Plain gradient descent.
+
+    w -= rate * g
+    """
 
     type = "sgd"
 
 
 class MomentumOptimizer(Optimizer):
-    """v = momentum v + g, and w -= rate v; or with `use_nesterov`, w -= rate (g + momentum v)."""
+    """Gradient descent with momentum.
+
+    v = momentum * v + g
+    w -= rate * v, or with use_nesterov, rate * (g + momentum * v)
+    """
 
     type = "momentum"
 
@@ -80,7 +91,11 @@ class MomentumOptimizer(Optimizer):
 
 
 class AdagradOptimizer(Optimizer):
-    """s += g^2, and w -= rate g / (sqrt(s) + epsilon)."""
+    """Divides each gradient by the root of the sum of its squares, which starts at `initial_accumulator_value`.
+
+    s += g^2
+    w -= rate * g / (sqrt(s) + epsilon)
+    """
 
     type = "adagrad"
 
@@ -106,7 +121,11 @@ class AdagradOptimizer(Optimizer):
 
 
 class AdamOptimizer(Optimizer):
-    """m and v average g and g^2, and w -= rate sqrt(1 - beta2^t) / (1 - beta1^t) m / (sqrt(v) + epsilon).
+    """Divides the mean of recent gradients by the root of their mean square.
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g^2
+        w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
 
     A beta may be a variable. With `lazy_mode`, a step leaves alone the rows of a sparse embedding that it did not use.
     """
@@ -149,7 +168,12 @@ class AdamOptimizer(Optimizer):
 
 
 class AdamaxOptimizer(Optimizer):
-    """m averages g, u = max(beta2 u + epsilon, |g|), and w -= rate / (1 - beta1^t) m / u."""
+    """Adam with the greatest recent gradient in place of the root.
+
+    m = beta1 * m + (1 - beta1) * g
+    u = max(beta2 * u + epsilon, |g|)
+    w -= rate / (1 - beta1^t) * m / u
+    """
 
     type = "adamax"
 
@@ -182,9 +206,11 @@ class AdamaxOptimizer(Optimizer):
 
 
 class AdadeltaOptimizer(Optimizer):
-    """With r = (u + epsilon) / (v + epsilon): v averages g^2, then u averages r g^2, and then w -= g sqrt(r).
+    """Scales each gradient by the size of recent steps over that of recent gradients. It has no use for the rate.
 
-    It has no use for the learning rate.
+    s = rho * s + (1 - rho) * g^2
+    d = rho * d + (1 - rho) * g^2 * (d + epsilon) / (s + epsilon)
+    w -= g * sqrt((d + epsilon) / (s + epsilon))
     """
 
     type = "adadelta"
@@ -216,7 +242,14 @@ class AdadeltaOptimizer(Optimizer):
 
 
 class RMSPropOptimizer(Optimizer):
-    """s averages g^2, v = momentum v + rate g / sqrt(s + epsilon), and w -= v. `centered` takes g's mean^2 from s."""
+    """Divides each gradient by the root of a moving average of its squares.
+
+        s = rho * s + (1 - rho) * g^2
+        v = momentum * v + rate * g / sqrt(s + epsilon)
+        w -= v
+
+    `centered` takes the square of the same average of g off s.
+    """
 
     type = "rmsprop"
 

@@ -13,7 +13,10 @@ __getattr__ = refusing(__name__, __all__)
 
 
 class ParamAttr:
-    """Two layers that give one `name` share the parameter. `learning_rate` multiplies the optimizer's."""
+    """Two layers that give one `name` share the parameter. `learning_rate` multiplies the optimizer's.
+
+    `initializer` and `regularizer` replace the layer's and the optimizer's. Without `trainable`, no optimizer moves it.
+    """
 
     def __init__(
         self,

@@ -28,14 +28,14 @@ class WeightDecayRegularizer(Watched):
 
 
 class L2DecayRegularizer(WeightDecayRegularizer):
-    """regularization_coeff * w"""
+    """Adds `regularization_coeff * w` to the gradient."""
 
     def __call__(self, param: Var, grad: Var, block: Any) -> Var:
         return apply("scale", {"X": param}, "regularizer", scale=self._regularization_coeff)
 
 
 class L1DecayRegularizer(WeightDecayRegularizer):
-    """regularization_coeff * sign(w)"""
+    """Adds `regularization_coeff * sign(w)` to the gradient."""
 
     def __call__(self, param: Var, grad: Var, block: Any) -> Var:
         signs = apply("sign", {"X": param}, "regularizer")

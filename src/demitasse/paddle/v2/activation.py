@@ -29,6 +29,7 @@ __getattr__ = refusing(__name__, __all__)
 
 class Base:
     """The base of the activations. A layer takes an instance, as in `act=paddle.activation.Relu()`."""
+
     name: ClassVar[str]
 
     def __repr__(self) -> str:

@@ -35,17 +35,20 @@ __getattr__ = refusing(__name__, __all__)
 
 class SequenceType:
     """How deeply items are nested: `NO_SEQUENCE`, `SEQUENCE` or `SUB_SEQUENCE`."""
+
     NO_SEQUENCE, SEQUENCE, SUB_SEQUENCE = range(3)
 
 
 class DataType:
     """The kinds of item: `Dense`, `SparseNonValue`, `SparseValue` and `Index`."""
+
     Dense, SparseNonValue, SparseValue, Index = range(4)
 
 
 @dataclass(frozen=True)
 class InputType:
     """What this module's functions return: an item's size `dim`, its `SequenceType` and its `DataType`."""
+
     dim: int
     seq_type: int
     type: int

@@ -26,6 +26,7 @@ class _WithMachine:
 @dataclass
 class BeginPass:
     """A pass over the data begins. Passes and batches count from 0."""
+
     pass_id: int
 
 

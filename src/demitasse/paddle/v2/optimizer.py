@@ -145,8 +145,8 @@ class Momentum(Optimizer):
 class AdaGrad(Optimizer):
     """Divides the rate by the root of the sum of the squared gradients. It ignores the schedule.
 
-        s += g^2
-        w -= rate * (g + decay * w) / sqrt(s + 1e-6)
+    s += g^2
+    w -= rate * (g + decay * w) / sqrt(s + 1e-6)
     """
 
     _follows_schedule = False
@@ -159,8 +159,8 @@ class AdaGrad(Optimizer):
 class DecayedAdaGrad(Optimizer):
     """Divides the rate by the root of a moving average of the squared gradients.
 
-        s = rho * s + (1 - rho) * g^2, but g^2 at the first step
-        w -= rate * (g + decay * w) / sqrt(s + epsilon)
+    s = rho * s + (1 - rho) * g^2, but g^2 at the first step
+    w -= rate * (g + decay * w) / sqrt(s + epsilon)
     """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
@@ -171,9 +171,9 @@ class DecayedAdaGrad(Optimizer):
 class RMSProp(Optimizer):
     """Divides the rate by the root of a moving variance of the gradients.
 
-        s = rho * s + (1 - rho) * g^2, but g^2 at the first step
-        m = rho * m + (1 - rho) * g
-        w -= rate * (g + decay * w) / sqrt(s - m^2 + epsilon)
+    s = rho * s + (1 - rho) * g^2, but g^2 at the first step
+    m = rho * m + (1 - rho) * g
+    w -= rate * (g + decay * w) / sqrt(s - m^2 + epsilon)
     """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
@@ -186,10 +186,10 @@ class RMSProp(Optimizer):
 class AdaDelta(Optimizer):
     """Multiplies the rate by the size of recent steps over that of recent gradients.
 
-        s = rho * s + (1 - rho) * g^2
-        k = sqrt((d + epsilon) / (s + epsilon))
-        d = rho * d + (1 - rho) * (k * g)^2
-        w -= rate * k * (g + decay * w)
+    s = rho * s + (1 - rho) * g^2
+    k = sqrt((d + epsilon) / (s + epsilon))
+    d = rho * d + (1 - rho) * (k * g)^2
+    w -= rate * k * (g + decay * w)
     """
 
     def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **options: Any) -> None:
@@ -200,9 +200,9 @@ class AdaDelta(Optimizer):
 class Adam(Optimizer):
     """Divides the mean of recent gradients by the root of their mean square. It ignores L2 regularization.
 
-        m = beta1 * m + (1 - beta1) * g
-        v = beta2 * v + (1 - beta2) * g^2
-        w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
+    m = beta1 * m + (1 - beta1) * g
+    v = beta2 * v + (1 - beta2) * g^2
+    w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
     """
 
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, **options: Any) -> None:
@@ -213,9 +213,9 @@ class Adam(Optimizer):
 class Adamax(Optimizer):
     """Adam with the greatest recent gradient for the root. It ignores L2 regularization and the schedule.
 
-        m = beta1 * m + (1 - beta1) * g
-        u = max(beta2 * u, |g|)
-        w -= rate / (1 - beta1^t) * m / u
+    m = beta1 * m + (1 - beta1) * g
+    u = max(beta2 * u, |g|)
+    w -= rate / (1 - beta1^t) * m / u
     """
 
     _follows_schedule = False

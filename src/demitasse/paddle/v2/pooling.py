@@ -10,6 +10,7 @@ __getattr__ = refusing(__name__, __all__)
 
 class BasePool:
     """The base of the kinds of pooling. A layer takes an instance, as in `pooling_type=paddle.pooling.Avg()`."""
+
     _kind: ClassVar[str]
 
     def __repr__(self) -> str:

@@ -48,6 +48,11 @@ def batch_norm(
     """Normalises each channel by the batch's mean and biased variance, and in a test by their moving averages.
 
     Those keep `momentum` of their old values. With `use_global_stats`, training uses them too, and leaves them alone.
+
+        act((x - mean) / sqrt(variance + epsilon) * scale + bias)
+
+    The input is (N, C, ...). The scale and the moving variance start at 1. A program cloned `for_test` sets `is_test`
+    by itself.
     """
     helper = LayerHelper("batch_norm", name=name, param_attr=param_attr, bias_attr=bias_attr, act=act)
     with helper._blamed():

@@ -159,7 +159,11 @@ class BasicLSTMUnit(_Unit):
 
 
 class GRUCell(RNNCell, Layer):
-    """Its state is also its output. It makes its parameters when it is first called."""
+    """One step of a GRU. Its state is also its output. It makes its parameters when it is first called.
+
+    r, u = sigmoid([x, h] W + b)
+    h' = u * h + (1 - u) * tanh([x, r * h] V + c)
+    """
 
     def __init__(
         self,
@@ -186,7 +190,13 @@ class GRUCell(RNNCell, Layer):
 
 
 class LSTMCell(RNNCell, Layer):
-    """Its states are [hidden, cell], and its output the first. It makes its parameters when it is first called."""
+    """One step of an LSTM. Its states are [hidden, cell], and its output the first. Its first call makes its
+    parameters.
+
+        i, g, f, o = [x, h] W + b
+        c' = sigmoid(f + forget_bias) * c + sigmoid(i) * tanh(g)
+        h' = sigmoid(o) * tanh(c')
+    """
 
     def __init__(
         self,

@@ -80,7 +80,13 @@ def conv2d(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Var:
-    """A convolution, with a weight of (filters, channels / groups, height, width) in either format."""
+    """A convolution, with a weight of (filters, channels / groups, height, width) in either format.
+
+        a side s becomes (s + 2 * padding - dilation * (filter_size - 1) - 1) // stride + 1
+
+    `padding` may also be "SAME", "VALID", or (top, bottom, left, right). The weights start normal, with a deviation of
+    sqrt(2 / (channels * height * width)). There is no activation unless `act` names one.
+    """
     with blaming("conv2d"):
         channels, taps = channels_of(input, data_format, 4), sizes(filter_size, 2, "filter_size")
         attrs = window_attributes(2, stride, padding, dilation, groups, data_format) | {"use_cudnn": use_cudnn}
@@ -109,6 +115,8 @@ def conv2d_transpose(
     """The transpose of `conv2d`, with a weight of (channels, filters / groups, height, width).
 
     `output_size` may add less than one stride to each side. Without a `filter_size`, that follows from it.
+
+        a side s becomes (s - 1) * stride + dilation * (filter_size - 1) + 1 - 2 * padding
     """
     with blaming("conv2d_transpose"):
         channels = channels_of(input, data_format, 4)

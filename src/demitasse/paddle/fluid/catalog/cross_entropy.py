@@ -31,6 +31,8 @@ def cross_entropy(input: Var, label: Var, soft_label: bool = False, ignore_index
     """-log(input[label]) along the last axis, or with `soft_label` -sum(label * log(input)).
 
     It warns if the input is no distribution. For a softmax's output it works from the logits, without underflow.
+
+    It applies no softmax itself. `input` is (N, classes), `label` is (N, 1) of int64, and the result is (N, 1).
     """
     renew_caution()
     inputs = {"X": input, "Label": label}
@@ -112,6 +114,8 @@ def softmax_with_cross_entropy(
     """`cross_entropy` of the softmax along an axis; with `return_softmax`, the loss and the softmax.
 
     Gradients pass through that softmax and into a soft label, and an ignored label has none. It is always stable.
+
+    `logits` is (N, classes), `label` is (N, 1) of int64, and the loss is (N, 1).
     """
     renew_caution()
     kind, inputs = "softmax_with_cross_entropy", {"Logits": logits, "Label": label}

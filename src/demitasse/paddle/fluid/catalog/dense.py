@@ -99,7 +99,10 @@ def _dropout(
 
 
 def prelu(x: Var, mode: str, param_attr: Any = None, name: str | None = None) -> Var:
-    """x where x > 0, else alpha * x. One alpha is learnt for "all", or for each "channel" or "element"."""
+    """x where x > 0, else alpha * x. One alpha is learnt for "all", or for each "channel" or "element".
+
+    Each alpha starts at 0.25.
+    """
     helper = LayerHelper("prelu", name=name)
     with helper._blamed():
         require_choice(mode, "mode", "all", "channel", "element")

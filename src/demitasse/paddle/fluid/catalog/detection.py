@@ -37,6 +37,10 @@ def box_coder(
     """Encode N boxes as offsets from M priors, (N, M, 4); or decode such offsets, with `axis=1` from N priors.
 
     The variances are a variable like the priors, four numbers, or None.
+
+        offsets = ((centre - the prior's) / the prior's size, log(size / the prior's size)) / variances
+
+    A box is left, top, right and bottom. `code_type` is "encode_center_size" or "decode_center_size".
     """
     variable, numbers = (prior_box_var, None) if is_variable(prior_box_var) else (None, prior_box_var)
     inputs = {"PriorBox": prior_box, "PriorBoxVar": variable, "TargetBox": target_box}
@@ -87,6 +91,9 @@ def yolo_box(
     """The boxes of one of YOLOv3's outputs, in pixels of pictures whose heights and widths are given, and their scores.
 
     `anchors` are widths and heights in turn. Both results are 0 where the confidence is below `conf_thresh`.
+
+    `x` is (N, anchors * (5 + classes), H, W). The boxes are (N, anchors * H * W, 4), and the scores have a column for
+    each class.
     """
     attrs = {"anchors": anchors, "class_num": class_num, "conf_thresh": conf_thresh, "clip_bbox": clip_bbox}
     attrs |= {"downsample_ratio": downsample_ratio, "scale_x_y": scale_x_y}
@@ -136,6 +143,9 @@ def multiclass_nms(
 
     It takes boxes of (pictures, boxes, 4) and scores of (pictures, classes, boxes), or sequences of boxes of
     (classes, 4) and scores of (boxes, classes). A limit or `background_label` of -1 is none.
+
+    Within a class, best first, a box is dropped if its intersection over union with one that stayed exceeds
+    `nms_threshold`.
     """
     attrs = {"score_threshold": score_threshold, "nms_top_k": nms_top_k, "keep_top_k": keep_top_k, "nms_eta": nms_eta}
     attrs |= {"nms_threshold": nms_threshold, "normalized": normalized, "background_label": background_label}

@@ -119,7 +119,10 @@ def embedding(
     param_attr: Any = None,
     dtype: Any = "float32",
 ) -> Var:
-    """Replace the last axis, of size 1, by each id's row of a learnt table. `padding_idx` gives zeros."""
+    """Replace the last axis, of size 1, by each id's row of a learnt table. `padding_idx` gives zeros.
+
+    `size` is the table's shape. With `is_sparse`, SGD, Adagrad and lazy Adam visit only the rows in use.
+    """
     return _embedding_layer("lookup_table", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype)
 
 

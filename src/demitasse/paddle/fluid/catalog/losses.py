@@ -129,7 +129,10 @@ def _margin_rank_loss(X1: Tensor, X2: Tensor, Label: Tensor, *, margin: float = 
 def sigmoid_cross_entropy_with_logits(
     x: Var, label: Var, ignore_index: int = -100, name: str | None = None, normalize: bool = False
 ) -> Var:
-    """Each element's binary cross entropy. `normalize` divides by the number of labels that are not ignored."""
+    """Each element's binary cross entropy. `normalize` divides by the number of labels that are not ignored.
+
+    -label * log(sigmoid(x)) - (1 - label) * log(1 - sigmoid(x))
+    """
     inputs = {"X": x, "Label": label}
     return apply("sigmoid_cross_entropy_with_logits", inputs, name, ignore_index=ignore_index, normalize=normalize)
 
@@ -143,7 +146,11 @@ def _sigmoid_cross_entropy(X: Tensor, Label: Tensor, *, normalize: bool = False,
 
 
 def npair_loss(anchor: Var, positive: Var, labels: Var, l2_reg: float = 0.002) -> Var:
-    """The N-pair loss (Sohn, 2016), plus l2_reg / 4 times the mean squared lengths of both kinds of embedding."""
+    """The N-pair loss (Sohn, 2016), plus l2_reg / 4 times the mean squared lengths of both kinds of embedding.
+
+    `anchor` and `positive` are (N, features). The loss is the cross entropy of `anchor @ positive.T` against the pairs
+    with equal `labels`.
+    """
     # PaddlePaddle's `equal`, which a saved model may meet, cannot tell the shape of a column against a row.
     gaps = elementwise_sub(reshape(labels, [-1, 1]), reshape(labels, [1, -1]))
     same = apply("equal", {"X": gaps, "Y": apply("fill_zeros_like", {"X": gaps})}).astype(anchor.dtype)

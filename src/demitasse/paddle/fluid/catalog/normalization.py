@@ -49,7 +49,10 @@ def layer_norm(
     act: str | None = None,
     name: str | None = None,
 ) -> Var:
-    """Normalises over all axes from `begin_norm_axis` on. The scale and the shift have a value for each element."""
+    """Normalises over all axes from `begin_norm_axis` on. The scale and the shift have a value for each element.
+
+    (x - mean) / sqrt(variance + epsilon) * scale + bias
+    """
     helper = LayerHelper("layer_norm", name=name, param_attr=param_attr, bias_attr=bias_attr, act=act)
     with helper._blamed():
         shape = shape_of(input)
@@ -87,7 +90,10 @@ def group_norm(
     data_layout: str = "NCHW",
     name: str | None = None,
 ) -> Var:
-    """Normalises each group of channels. As in 1.8, it has a scale or a shift only if that one's attr is given."""
+    """Normalises each group of channels. As in 1.8, it has a scale or a shift only if that one's attr is given.
+
+    (x - mean) / sqrt(variance + epsilon), over each group's channels and pixels in each sample
+    """
     helper = LayerHelper("group_norm", name=name, param_attr=param_attr, bias_attr=bias_attr, act=act)
     with helper._blamed():
         channels = channels_of(input, data_layout)
@@ -118,7 +124,10 @@ def _group_norm(
 def instance_norm(
     input: Var, epsilon: float = 1e-05, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Var:
-    """Normalises each channel of each sample, then scales and shifts it."""
+    """Normalises each channel of each sample, then scales and shifts it.
+
+    (x - mean) / sqrt(variance + epsilon) * scale + bias
+    """
     helper = LayerHelper("instance_norm", name=name, param_attr=param_attr, bias_attr=bias_attr)
     with helper._blamed():
         channels = channels_of(input, "NCHW")

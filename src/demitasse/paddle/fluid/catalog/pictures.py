@@ -104,6 +104,8 @@ def image_resize(
 
     Unless the corner pixels are aligned, pixel i comes from `i * old / new` if `align_mode` is 1, and from
     `(i + 0.5) * old / new - 0.5` if it is 0.
+
+    `resample` is "BILINEAR", "NEAREST" or "TRILINEAR".
     """
     method = str(resample).lower()
     helper = LayerHelper(f"{method}_interp", name=name)

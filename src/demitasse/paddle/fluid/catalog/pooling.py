@@ -61,7 +61,12 @@ def pool2d(
     exclusive: bool = True,
     data_format: str = "NCHW",
 ) -> Var:
-    """The "max" or "avg" of each window, or of the whole picture. An `exclusive` mean leaves out the padding."""
+    """The "max" or "avg" of each window, or of the whole picture. An `exclusive` mean leaves out the padding.
+
+        a side s becomes (s + 2 * pool_padding - pool_size) // pool_stride + 1, rounded up with ceil_mode
+
+    The stride is 1 by default, not the window's size.
+    """
     with blaming("pool2d"):
         attrs = pool_attributes(
             pool_size, pool_type, pool_stride, pool_padding, global_pooling, ceil_mode, exclusive, data_format
@@ -72,7 +77,10 @@ def pool2d(
 def adaptive_pool2d(
     input: Var, pool_size: Any, pool_type: str = "max", require_index: bool = False, name: str | None = None
 ) -> Any:
-    """Pools to an output of `pool_size`. With `require_index`, it also returns each maximum's flat position."""
+    """Pools to an output of `pool_size`. With `require_index`, it also returns each maximum's flat position.
+
+    Along a side of s pixels, bin i of n covers those from floor(i * s / n) up to ceil((i + 1) * s / n).
+    """
     with blaming("adaptive_pool2d"):
         require_choice(pool_type, "pool_type", "max", "avg")
         attrs = {"pooling_type": pool_type, "ksize": sizes(pool_size, 2, "pool_size"), "adaptive": True}

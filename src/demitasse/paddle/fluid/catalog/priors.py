@@ -61,7 +61,11 @@ def prior_box(
     name: str | None = None,
     min_max_aspect_ratios_order: bool = False,
 ) -> tuple[Var, Var]:
-    """The priors of each cell of `input` in fractions of `image`, and their variances: (rows, columns, priors, 4)."""
+    """The priors of each cell of `input` in fractions of `image`, and their variances: (rows, columns, priors, 4).
+
+    Each of `min_sizes`, in pixels, gives a box of that area for each of `aspect_ratios`, and with `flip` for their
+    inverses. Each of `max_sizes` adds a square with the side sqrt(min * max). A box is left, top, right and bottom.
+    """
     greatest = list(max_sizes) if hasattr(max_sizes, "__len__") else as_list(max_sizes)
     return _priors(
         "prior_box",
@@ -182,6 +186,8 @@ def multi_box_head(
 
     The sizes, ratios and steps have an item for each input. Without sizes, they rise from `min_ratio` to `max_ratio`
     per cent of `base_size`. With one input, as in 1.8, the first two are flat and the others are `prior_box`'s.
+
+    It gives each input its `prior_box`, and two convolutions, for the offsets and the scores.
     """
     with blaming("multi_box_head"):
         if not isinstance(inputs, list | tuple) or not inputs:

@@ -98,7 +98,14 @@ def dynamic_lstm(
     dtype: Any = "float32",
     name: str | None = None,
 ) -> tuple[Var, Var]:
-    """The hidden state and the cell at every step. `input` is already projected to `size`, four times their width."""
+    """The hidden state and the cell at every step. `input` is already projected to `size`, four times their width.
+
+        g, i, f, o = x + h W + bias
+        c' = gate(f + pf * c) * c + gate(i + pi * c) * candidate(g)
+        h' = gate(o + po * c') * cell(c')
+
+    The peepholes pi, pf and po follow the bias in its parameter.
+    """
     helper = LayerHelper("lstm", name=name)
     units = _units(helper, size, 4)
     _check(helper, input, 4, units, [h_0, c_0], [gate_activation, cell_activation, candidate_activation])
@@ -166,7 +173,13 @@ def dynamic_gru(
     h_0: Var = None,
     origin_mode: bool = False,
 ) -> Var:
-    """The state at every step, of width `size`. `input` is already projected to three times that."""
+    """The state at every step, of width `size`. `input` is already projected to three times that.
+
+        u, r = gate(x[:2n] + h W + bias)
+        h' = (1 - u) * h + u * candidate(x[2n:] + (r * h) V + bias)
+
+    `origin_mode` swaps u and 1 - u.
+    """
     helper = LayerHelper("gru", param_attr=param_attr, bias_attr=bias_attr)
     _check(helper, input, 3, _units(helper, size, 1), [h_0], [gate_activation, candidate_activation])
     return helper._apply(
@@ -214,7 +227,10 @@ def gru_unit(
     gate_activation: str = "sigmoid",
     origin_mode: bool = False,
 ) -> tuple[Var, Var, Var]:
-    """One step, where `size` is three times the width: the new state, the old one after its reset, and the gates."""
+    """One step, where `size` is three times the width: the new state, the old one after its reset, and the gates.
+
+    `input` is already projected to `size`. `dynamic_gru` has the formula.
+    """
     helper = LayerHelper("gru_unit", param_attr=param_attr, bias_attr=bias_attr)
     units = _units(helper, size, 3)
     _check(helper, input, 3, units, [hidden], [activation, gate_activation])
@@ -246,7 +262,12 @@ def lstm_unit(
     bias_attr: Any = None,
     name: str | None = None,
 ) -> tuple[Var, Var]:
-    """One step: the new hidden state and cell. Its parameters are those of an `fc` of the input and the old state."""
+    """One step: the new hidden state and cell. Its parameters are those of an `fc` of the input and the old state.
+
+    i, f, o, g = fc([x, h])
+    c' = sigmoid(f + forget_bias) * c + sigmoid(i) * tanh(g)
+    h' = sigmoid(o) * tanh(c')
+    """
     helper = LayerHelper("lstm_unit", name=name)
     shapes = [list(x.shape) for x in (x_t, hidden_t_prev, cell_t_prev)]
     with helper._blamed():

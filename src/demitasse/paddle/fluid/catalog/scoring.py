@@ -25,7 +25,10 @@ def _flat_labels(labels: Tensor, scores: Tensor) -> Tensor:
 
 
 def accuracy(input: Var, label: Var, k: int = 1, correct: Var = None, total: Var = None) -> Var:
-    """The share of rows whose label is among their `k` best scores. `correct` and `total` are given the counts."""
+    """The share of rows whose label is among their `k` best scores. `correct` and `total` are given the counts.
+
+    `input` is (N, classes), and `label` is (N, 1) of int64.
+    """
     helper = LayerHelper("accuracy")
     best = LayerHelper("top_k")._apply_all("top_k", {"X": input}, k=k)
     inputs = {"Out": best["Out"][0], "Indices": best["Indices"][0], "Label": label}

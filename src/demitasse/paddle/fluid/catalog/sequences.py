@@ -48,7 +48,10 @@ def _sequence_pool(X: Ragged, *, pooltype: str = "AVERAGE", pad_value: float = 0
 
 
 def sequence_pool(input: Var, pool_type: str, is_test: bool = False, pad_value: float = 0.0) -> Var:
-    """A row for each innermost sequence: "average", "sum", "sqrt", "max", "first" or "last"; `pad_value` if empty."""
+    """A row for each innermost sequence: "average", "sum", "sqrt", "max", "first" or "last"; `pad_value` if empty.
+
+    "sqrt" is the sum over the root of the length.
+    """
     return apply("sequence_pool", {"X": input}, pooltype=str(pool_type).upper(), is_test=is_test, pad_value=pad_value)
 
 
@@ -109,7 +112,10 @@ def sequence_conv(
     act: str | None = None,
     name: str | None = None,
 ) -> Var:
-    """Filter the `filter_size` steps from each step + `padding_start` on, by default centred, with zeros outside."""
+    """Filter the `filter_size` steps from each step + `padding_start` on, by default centred, with zeros outside.
+
+    The weight is (filter_size * the input's width, num_filters), and each step keeps its row.
+    """
     helper = LayerHelper("sequence_conv", name=name, bias_attr=bias_attr, act=act)
     with helper._blamed():
         size = whole_number(filter_size, "filter_size", least=1)

@@ -60,7 +60,11 @@ def _linear_chain_crf(
 
 
 def linear_chain_crf(input: Var, label: Var, param_attr: Any = None, length: Var = None) -> Var:
-    """Each sequence's negative log-likelihood. The weight's rows score the first tag, the last, and each transition."""
+    """Each sequence's negative log-likelihood. The weight's rows score the first tag, the last, and each transition.
+
+    `input` has a score for each tag at each step, and the weight is (tags + 2, tags). With `length`, the batch is
+    padded and has no LoD.
+    """
     helper = LayerHelper("linear_chain_crf")
     with helper._blamed():
         tags = _count_tags(input, length)
@@ -133,7 +137,11 @@ def chunk_eval(
     excluded_chunk_types: Sequence[int] | None = None,
     seq_length: Var = None,
 ) -> tuple[Var, ...]:
-    """The chunks' precision, recall and F1, and how many are predicted, labelled and right."""
+    """The chunks' precision, recall and F1, and how many are predicted, labelled and right.
+
+    `chunk_scheme` is "plain", "IOB", "IOE" or "IOBES". A tag is `type * the scheme's letters + letter`, and the one
+    after all those marks no chunk.
+    """
     made = LayerHelper("chunk_eval")._apply_all(
         "chunk_eval",
         {"Inference": input, "Label": label, "SeqLength": seq_length},

@@ -67,6 +67,8 @@ def rnn(
     """Call `cell.call(step's inputs, states, **kwargs)` for each step. Return all the outputs, and the last states.
 
     Past a sample's `sequence_length` its states stay as they are, but its outputs are not zeroed.
+
+    `inputs` and the outputs are (batch, steps, ...), or with `time_major` (steps, batch, ...).
     """
     sequences = flatten(inputs)
     with blaming("rnn"):

@@ -41,7 +41,9 @@ def _sgd(Param: Tensor, Grad: Gradient, LearningRate: Tensor) -> Updates:
 def _momentum(
     Param: Tensor, Grad: Gradient, Velocity: Tensor, LearningRate: Tensor, *, mu: float, use_nesterov: bool = False
 ) -> Updates:
-    return stepped([s.Momentum(mu, use_nesterov), s.ScaleByRate()], Param, Grad, _rate(LearningRate, Param), [Velocity])
+    return stepped(
+        [s.Momentum(mu, nesterov=use_nesterov), s.ScaleByRate()], Param, Grad, _rate(LearningRate, Param), [Velocity]
+    )
 
 
 @lowers("adagrad", outputs="ParamOut MomentOut", lod=None)

@@ -47,7 +47,7 @@ def _below_1(schedule: LearningRateDecay, decay_rate: float) -> float:
 
 
 class PiecewiseDecay(LearningRateDecay):
-    """Each of the values, until t reaches the boundary after it."""
+    """Each of the values, until the step reaches the boundary after it."""
 
     def __init__(
         self, boundaries: Sequence[int], values: Sequence[float], begin: int, step: int = 1, dtype: Any = "float32"
@@ -86,25 +86,25 @@ class _ByPeriods(LearningRateDecay):
 
 
 class ExponentialDecay(_ByPeriods):
-    """learning_rate decay_rate^p, where p is t / decay_steps, rounded down with `staircase`."""
+    """learning_rate * decay_rate^(step / decay_steps). `staircase` rounds the quotient down."""
 
     _formula = formulas.exponential
 
 
 class NaturalExpDecay(_ByPeriods):
-    """learning_rate exp(-decay_rate p), with p as in ExponentialDecay."""
+    """learning_rate * exp(-decay_rate * step / decay_steps). `staircase` rounds the quotient down."""
 
     _formula = formulas.natural_exp
 
 
 class InverseTimeDecay(_ByPeriods):
-    """learning_rate / (1 + decay_rate p), with p as in ExponentialDecay."""
+    """learning_rate / (1 + decay_rate * step / decay_steps). `staircase` rounds the quotient down."""
 
     _formula = formulas.inverse_time
 
 
 class PolynomialDecay(LearningRateDecay):
-    """Falls to the end rate as (1 - t / decay_steps)^power. With `cycle`, decay_steps grows to its next multiple."""
+    """Falls to the end rate as (1 - step / decay_steps)^power. With `cycle`, decay_steps grows to its next multiple."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class PolynomialDecay(LearningRateDecay):
 
 
 class CosineDecay(LearningRateDecay):
-    """learning_rate (1 + cos(pi epoch / epochs)) / 2, in whole epochs."""
+    """learning_rate * (1 + cos(pi * epoch / epochs)) / 2, in whole epochs."""
 
     def __init__(
         self,
@@ -147,7 +147,7 @@ class CosineDecay(LearningRateDecay):
 
 
 class NoamDecay(LearningRateDecay):
-    """learning_rate / sqrt(d_model) min(1 / sqrt(t), t / warmup_steps^1.5)"""
+    """learning_rate / sqrt(d_model) * min(1 / sqrt(step), step / warmup_steps^1.5)"""
 
     def __init__(
         self,
@@ -167,7 +167,7 @@ class NoamDecay(LearningRateDecay):
 
 
 class LinearLrWarmup(LearningRateDecay):
-    """(end_lr - start_lr) t / warmup_steps, and then `learning_rate`, which as a schedule has counted along."""
+    """(end_lr - start_lr) * step / warmup_steps, and then `learning_rate`, which as a schedule has counted along."""
 
     def __init__(
         self,
@@ -283,6 +283,7 @@ class _ByEpochs(Uncounted):
         self.learning_rate = self.get_lr()
 
     def get_lr(self) -> Any:
+        """The rate of the present epoch."""
         raise NotImplementedError
 
 
@@ -314,7 +315,7 @@ class MultiStepDecay(_ByEpochs):
 
 
 class LambdaDecay(_ByEpochs):
-    """learning_rate lr_lambda(epoch), where `epoch()` counts."""
+    """learning_rate * lr_lambda(epoch), where `epoch()` counts."""
 
     def __init__(self, learning_rate: float, lr_lambda: Callable[[int], float]) -> None:
         if not callable(lr_lambda):

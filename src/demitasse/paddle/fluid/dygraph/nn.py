@@ -122,7 +122,10 @@ class BatchNorm(Layer):
 
 
 class LayerNorm(Layer):
-    """Normalises over the last axes, which have `normalized_shape`. Its weight and bias are flat."""
+    """Normalises over the last axes, which have `normalized_shape`. Its weight and bias are flat.
+
+    (x - mean) / sqrt(variance + epsilon) * weight + bias
+    """
 
     @constructor
     def __init__(

@@ -127,22 +127,27 @@ class VarBase(Variable):
 
     @property
     def shape(self) -> list[int]:  # type: ignore[override]
+        """The size of each axis, in a list."""
         return list(self._spec.shape)
 
     @property
     def dtype(self) -> VarType:  # type: ignore[override]
+        """The type of the elements, as a `VarType`."""
         return var_type(self._spec.dtype)
 
     @property
     def lod_level(self) -> int:  # type: ignore[override]
+        """The number of levels in its LoD."""
         return 0 if self._sequences is None else len(self._sequences.offsets)
 
     @property
     def block(self) -> Any:  # type: ignore[override]
+        """The default program's outermost block."""
         return mode.main.global_block()
 
     @property
     def name(self) -> str:
+        """Its own name, or an automatic one."""
         self._name = self._name or unique_name.generate("generated_var")
         return self._name
 

@@ -78,7 +78,7 @@ class Conv2D(_Convolution):
 
 
 class Conv3D(_Convolution):
-    """A convolution over depth, height and width, on NCDHW."""
+    """As `layers.conv2d`, over depth, height and width, on NCDHW."""
 
     _operator = "conv3d"
 

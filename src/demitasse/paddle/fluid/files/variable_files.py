@@ -67,6 +67,9 @@ def load_vars(
     """Load `vars`, or else the program's variables that `predicate` accepts: all of them, or none.
 
     `filename` names a combined file in the folder. If `dirname` is None, it is that file's content.
+
+    Each variable is read from the file of its name in `dirname`, into the global scope. To start from a part of another
+    net's weights, run the startup program, and then let `predicate` accept the variables that have a file.
     """
     require_executor(executor)
     if variables := _chosen(main_program, vars, predicate):

@@ -26,9 +26,11 @@ class Block(Refusing):
         self.ops: list[Operator] = []
 
     def has_var(self, name: str) -> bool:
+        """Whether this block itself declares the name."""
         return name in self.vars
 
     def var(self, name: str) -> Variable:
+        """This block's own variable of this name."""
         if name not in self.vars:
             raise ArgumentError(f"there is no variable {name!r} in this block")
         return self.vars[name]
@@ -43,9 +45,11 @@ class Block(Refusing):
         return self.var(name) if found is None else found
 
     def all_parameters(self) -> list[Parameter]:
+        """Its parameters, in a list."""
         return [variable for variable in self.vars.values() if isinstance(variable, Parameter)]
 
     def iter_parameters(self) -> Iterator[Parameter]:
+        """Its parameters, one by one."""
         return iter(self.all_parameters())
 
     def create_var(self, name: str | None = None, initializer: Any = None, **description: Any) -> Variable:
@@ -142,6 +146,7 @@ class Block(Refusing):
         return op
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """Its variables and operators as text."""
         return "\n  ".join([f"block {self.idx}", *map(repr, self.vars.values()), *map(repr, self.ops)])
 
     def __repr__(self) -> str:

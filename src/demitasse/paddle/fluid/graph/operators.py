@@ -62,44 +62,55 @@ class Operator(Refusing):
         return self._role is Role.FORWARD or (self._role is Role.SCHEDULE and self.type != "increment")
 
     def input(self, name: str) -> list[str]:
+        """The names of the variables in this input slot."""
         return list(self._inputs.get(name, ()))
 
     def output(self, name: str) -> list[str]:
+        """The names of the variables in this output slot."""
         return list(self._outputs.get(name, ()))
 
     @property
     def input_names(self) -> list[str]:
+        """The names of its input slots."""
         return list(self._inputs)
 
     @property
     def output_names(self) -> list[str]:
+        """The names of its output slots."""
         return list(self._outputs)
 
     @property
     def input_arg_names(self) -> list[str]:
+        """The names of all the variables that it reads."""
         return [name for names in self._inputs.values() for name in names]
 
     @property
     def output_arg_names(self) -> list[str]:
+        """The names of all the variables that it writes."""
         return [name for names in self._outputs.values() for name in names]
 
     @property
     def attr_names(self) -> list[str]:
+        """The names of its attributes."""
         return list(self.attrs)
 
     @property
     def idx(self) -> int:
+        """Its place in its block."""
         return self.block.ops.index(self)
 
     def has_attr(self, name: str) -> bool:
+        """Whether it has an attribute of this name."""
         return name in self.attrs
 
     def attr(self, name: str) -> Any:
+        """The value of this attribute."""
         if name not in self.attrs:
             raise ArgumentError(f"the operator {self.type} has no attribute {name!r}, only {self.attr_names}")
         return self.attrs[name]
 
     def all_attrs(self) -> dict[str, Any]:
+        """Its attributes, in a new dict."""
         return dict(self.attrs)
 
     def _set_attr(self, name: str, value: Any) -> None:
@@ -123,6 +134,7 @@ class Operator(Refusing):
         return {name for op in self._with_inner() for name in op.output_arg_names}
 
     def to_string(self, throw_on_error: bool = False) -> str:
+        """Its outputs, type, inputs and attributes on one line."""
         shown = self.attrs | {name: f"block {block.idx}" for name, block in self._blocks().items()}
         given = [f"{name}={value}" for name, value in (*self._inputs.items(), *shown.items())]
         return f"{', '.join(self.output_arg_names)} = {self.type}({', '.join(given)})"

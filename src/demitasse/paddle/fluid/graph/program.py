@@ -44,22 +44,28 @@ class Program(Refusing):
 
     @property
     def num_blocks(self) -> int:
+        """The number of blocks. Each body of a loop or a branch is one."""
         return len(self.blocks)
 
     def global_block(self) -> Block:
+        """The outermost block, which has the parameters."""
         return self.blocks[0]
 
     def block(self, index: int) -> Block:
+        """The block of this index."""
         return self.blocks[index]
 
     def current_block(self) -> Block:
+        """The block that layers are adding to."""
         return self.blocks[self._current]
 
     def list_vars(self) -> Iterator[Variable]:
+        """The variables of all blocks."""
         for block in self.blocks:
             yield from list(block.vars.values())
 
     def all_parameters(self) -> list[Parameter]:
+        """The parameters, in the order in which they were made."""
         return self.global_block().all_parameters()
 
     @contextmanager
@@ -152,6 +158,7 @@ class Program(Refusing):
             block.vars = {name: variable for name, variable in block.vars.items() if name not in names}
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """The variables and operators as text, as `print` shows them."""
         return "\n".join(map(repr, self.blocks))
 
     def __repr__(self) -> str:

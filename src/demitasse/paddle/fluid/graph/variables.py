@@ -25,7 +25,10 @@ def checked_shape(shape: Sequence[int | None]) -> tuple[int, ...]:
 
 
 class Variable(Arithmetic, Refusing):
-    """A name in a block. `shape` has -1 for each size that is known only when the program runs."""
+    """A name in a block. `shape` has -1 for each size that is known only when the program runs.
+
+    It has Python's arithmetic, comparisons and indexing, each of which adds an operator.
+    """
 
     def __init__(
         self,
@@ -67,9 +70,11 @@ class Variable(Arithmetic, Refusing):
 
     @property
     def grad_name(self) -> str:
+        """The name under which its gradient can be fetched: NAME@GRAD."""
         return self.name + GRAD
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """Its name, type and shape as text."""
         kind = "param" if isinstance(self, Parameter) else "persistable var" if self.persistable else "var"
         lod = f", lod_level {self.lod_level}" * bool(self.lod_level)
         return f"{kind} {self.name}: {numpy_type(self.dtype)}{list(self.shape) if self._known else '[?]'}{lod}"
@@ -78,6 +83,7 @@ class Variable(Arithmetic, Refusing):
         return self.to_string()
 
     def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raise: only dygraph's variables have values. In a program, fetch it with `Executor.run`."""
         raise DTypeError(f"{self.name} has no value while its program is built; put it in Executor.run's fetch_list")
 
     numpy = gradient = __array__ = __float__ = _has_no_value

@@ -1,4 +1,9 @@
-"""The layers. Each adds operators to the default program, or in dygraph mode runs them."""
+"""The layers. Each adds operators to the default program, or in dygraph mode runs them.
+
+A shape has -1 for a size that is known only in a run. `act` names an activation, such as "relu". `param_attr` and
+`bias_attr` are a `ParamAttr`, and `bias_attr=False` leaves the bias out. Unless an entry says otherwise, weights start
+Xavier-uniform and biases at 0. `use_cudnn` and `force_cpu` change no result.
+"""
 
 # ruff: noqa: F403
 import sys

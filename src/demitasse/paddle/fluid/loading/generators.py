@@ -122,6 +122,7 @@ class GeneratorLoader:
         return self._pass
 
     def __next__(self) -> Any:
+        """The next batch of the pass that is being iterated."""
         return next(self._pass or iter(self))
 
     next = __next__
@@ -152,10 +153,13 @@ class PyReader(GeneratorLoader):
     def decorate_sample_generator(
         self, sample_generator: Reader, batch_size: int, drop_last: bool = True, places: Places = None
     ) -> None:
+        """See `set_sample_generator`."""
         self.set_sample_generator(sample_generator, batch_size, drop_last, places)
 
     def decorate_sample_list_generator(self, reader: Reader, places: Places = None) -> None:
+        """See `set_sample_list_generator`."""
         self.set_sample_list_generator(reader, places)
 
     def decorate_batch_generator(self, reader: Reader, places: Places = None) -> None:
+        """See `set_batch_generator`."""
         self.set_batch_generator(reader, places)

@@ -58,7 +58,11 @@ def _refusing_grad_clip(minimize: Function) -> Function:
 
 
 class Optimizer(Watched):
-    """`learning_rate` is a number or a schedule. Dygraph mode needs a `parameter_list`."""
+    """The base of the optimizers. `learning_rate` is a number or a schedule. Dygraph mode needs a `parameter_list`.
+
+    `grad_clip`, from `fluid.clip`, sees the gradients first. Then `regularization`, from `fluid.regularizer`, adds its
+    term.
+    """
 
     type: ClassVar[str]  # of its operator
     _unwatched = frozenset({"_rates", "_rooms"})

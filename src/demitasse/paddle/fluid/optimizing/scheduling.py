@@ -36,6 +36,7 @@ class LearningRateDecay:
 
     @property
     def step_num(self) -> int:
+        """The number of the step whose rate comes next."""
         return int(self._count._stored()) + self._ahead
 
     @step_num.setter
@@ -49,6 +50,7 @@ class LearningRateDecay:
                 self._count: Variable = Variable(count)
 
     def step(self) -> Any:
+        """Return the rate for `step_num`, as a number or a variable."""
         raise NotImplementedError(f"{type(self).__name__} needs a method step() that returns the rate")
 
     def __call__(self) -> VarBase:

@@ -37,16 +37,22 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
+def _described(doc: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    method.__doc__ = doc
+    return method
+
+
 def _getter(setting: str) -> Callable[..., Any]:
-    return lambda config: config._settings[setting]
+    return _described(f"What was set, by default {_DEFAULTS[setting]!r}.", lambda config: config._settings[setting])
 
 
 def _switch(setting: str) -> Callable[..., None]:
-    return lambda config, x=True: config._settings.update({setting: bool(x)})
+    return _described(f"Set `{setting}()`.", lambda config, x=True: config._settings.update({setting: bool(x)}))
 
 
 def _enabler(setting: str) -> Callable[..., None]:
-    return lambda config, *options, **named_options: config._settings.update({setting: True})
+    doc = f"Make `{setting}()` true. It has no other effect here."
+    return _described(doc, lambda config, *options, **named_options: config._settings.update({setting: True}))
 
 
 def _path(given: PathLike, argument: str) -> str:
@@ -79,9 +85,11 @@ class AnalysisConfig(Refusing):
         self._settings |= paths | {"model_from_memory": False}
 
     def set_prog_file(self, path: PathLike) -> None:
+        """Name the program's file."""
         self._settings["prog_file"] = _path(path, "prog_file")
 
     def set_params_file(self, path: PathLike) -> None:
+        """Name the combined weights' file."""
         self._settings["params_file"] = _path(path, "params_file")
 
     def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int) -> None:
@@ -97,9 +105,11 @@ class AnalysisConfig(Refusing):
         self._settings |= device | {"memory_pool_init_size_mb": memory_pool_init_size_mb}
 
     def disable_gpu(self) -> None:
+        """Run on the CPU, which is the default."""
         self._settings["use_gpu"] = False
 
     def set_cpu_math_library_num_threads(self, count: int) -> None:
+        """It can be read back, and has no effect."""
         self._settings["cpu_math_library_num_threads"] = whole_number(count, "the number of threads")
 
     def _require_model(self) -> None:

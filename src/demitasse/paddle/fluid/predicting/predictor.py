@@ -33,9 +33,11 @@ class AnalysisPredictor(Refusing):
             program.global_block().var(name).need_check_feed = False
 
     def get_input_names(self) -> list[str]:
+        """The inputs' names, in the model's order."""
         return list(self._program.desc.get_feed_target_names())
 
     def get_output_names(self) -> list[str]:
+        """The outputs' names, in the model's order."""
         return list(self._program.desc.get_fetch_target_names())
 
     def get_input_tensor_shape(self) -> dict[str, list[int]]:
@@ -43,9 +45,11 @@ class AnalysisPredictor(Refusing):
         return {name: list(self._program.global_block().var(name).shape) for name in self._inputs}
 
     def get_input_tensor(self, name: str) -> ZeroCopyTensor:
+        """The ZeroCopyTensor of the input of this name."""
         return _named(self._inputs, name, "input")
 
     def get_output_tensor(self, name: str) -> ZeroCopyTensor:
+        """The ZeroCopyTensor of the output of this name."""
         return _named(self._outputs, name, "output")
 
     def zero_copy_run(self) -> bool:
@@ -75,12 +79,15 @@ class AnalysisPredictor(Refusing):
         return AnalysisPredictor(self._program.clone(), self._scope, self._executor, self._feeds_by_name)
 
     def program(self) -> Program:
+        """The model's program."""
         return self._program
 
     def scope(self) -> Scope:
+        """The scope that has its weights."""
         return self._scope
 
     def get_serialized_program(self) -> bytes:
+        """The program as the bytes of a `__model__` file."""
         return self._program.desc.serialize_to_string()
 
 

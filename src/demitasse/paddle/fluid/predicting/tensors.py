@@ -14,6 +14,8 @@ from demitasse.paddle.fluid.running.lod_tensor import Levels, LoDTensor
 
 
 class PaddleDType(enum.Enum):
+    """The types that a predictor's tensors can have."""
+
     FLOAT32 = 0
     INT64 = 1
     INT32 = 2
@@ -48,6 +50,7 @@ class PaddleBuf(Refusing):
             self.reset(data)
 
     def reset(self, data: Any) -> None:
+        """Take a copy of an array's bytes, or of a list's as float32."""
         self._bytes = _held(data if isinstance(data, np.ndarray) else np.array(data, float32)).ravel().view(np.uint8)
 
     def resize(self, length: int) -> None:
@@ -55,23 +58,29 @@ class PaddleBuf(Refusing):
         self._bytes = np.pad(self._bytes, (0, max(0, length - self.length())))
 
     def length(self) -> int:
+        """The number of bytes."""
         return len(self._bytes)
 
     def empty(self) -> bool:
+        """Whether it has no bytes."""
         return not self.length()
 
     def tolist(self, dtype: str) -> list[Any]:
+        """The bytes, read as "float32", "int32" or "int64" numbers."""
         if dtype not in ("float32", "int32", "int64"):
             raise ArgumentError(f"tolist got {dtype!r}, but needs 'float32', 'int32' or 'int64'")
         return list(np.frombuffer(self._bytes, dtype, self.length() // np.dtype(dtype).itemsize).tolist())
 
     def float_data(self) -> list[float]:
+        """The bytes, read as float32."""
         return self.tolist("float32")
 
     def int32_data(self) -> list[int]:
+        """The bytes, read as int32."""
         return self.tolist("int32")
 
     def int64_data(self) -> list[int]:
+        """The bytes, read as int64."""
         return self.tolist("int64")
 
 
@@ -85,6 +94,7 @@ class PaddleTensor(Refusing):
         self.dtype, self.data = _kind_of(array), PaddleBuf(array)
 
     def as_ndarray(self) -> Array:
+        """A copy of `data` as an array, of its `shape` and `dtype`."""
         if not isinstance(self.data, PaddleBuf) or not isinstance(self.dtype, PaddleDType):
             raise DTypeError("a PaddleTensor needs a PaddleBuf as its data, and a PaddleDType as its dtype")
         dtype = _TYPES[self.dtype]
@@ -120,20 +130,26 @@ class ZeroCopyTensor(Refusing):
         self._shape = list(shape)
 
     def copy_from_cpu(self, data: Any) -> None:
+        """Take a copy of an array, as float32, int32 or int64."""
         self._tensor._store(_held(data))
         self._shape = self._tensor.shape()
 
     def copy_to_cpu(self) -> Array:
+        """A copy of its values."""
         return _held(self._filled()._array())
 
     def shape(self) -> list[int]:
+        """The size of each axis, in a list."""
         return list(self._shape)
 
     def set_lod(self, lod: Levels) -> None:
+        """Replace the offsets of its sequences."""
         self._tensor.set_lod(lod)
 
     def lod(self) -> list[list[int]]:
+        """For each level, the offsets of its sequences."""
         return self._tensor.lod()
 
     def type(self) -> PaddleDType:
+        """The `PaddleDType` of its values."""
         return _kind_of(self._filled()._array())

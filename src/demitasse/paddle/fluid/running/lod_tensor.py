@@ -70,24 +70,29 @@ class LoDTensor(Refusing):
         self._data = values
 
     def shape(self) -> list[int]:
+        """The size of each axis, in a list."""
         return [0] if self._data is None else list(self._data.shape)
 
     def _dtype(self) -> VarType:
         return var_type(self._array().dtype)
 
     def lod(self) -> list[list[int]]:
+        """For each level, the offsets at which its sequences start, and then their end."""
         return [list(level) for level in self._lod]
 
     def set_lod(self, lod: Levels) -> None:
+        """Replace the offsets. Those of each level rise from 0."""
         levels = _levels(lod)
         if any(level[:1] != [0] or level != sorted(level) for level in levels):
             raise ArgumentError(f"got the LoD {levels}, but needs offsets that start at 0 and never fall")
         self._lod = levels
 
     def recursive_sequence_lengths(self) -> list[list[int]]:
+        """For each level, the lengths of its sequences."""
         return [[end - start for start, end in itertools.pairwise(level)] for level in self._lod]
 
     def set_recursive_sequence_lengths(self, recursive_sequence_lengths: Levels) -> None:
+        """Replace the LoD, given as lengths."""
         self.set_lod([list(itertools.accumulate(level, initial=0)) for level in _levels(recursive_sequence_lengths)])
 
     def has_valid_recursive_sequence_lengths(self) -> bool:

@@ -37,6 +37,7 @@ class Held(LoDTensor):
         Scope._layout += self._lod != before
 
     def get_tensor(self) -> "Held":
+        """Its LoDTensor, to read with `np.array` or to `set`."""
         return self
 
 

@@ -16,8 +16,7 @@ from demitasse.paddle.v2.pooling import BasePool, Max
 
 
 class AggregateLevel:
-    """Whether a sequence of sequences is pooled to one row, `TO_NO_SEQUENCE`, or one for each inner one, `TO_SEQUENCE`.
-    """
+    """Whether nested sequences are pooled to one row, `TO_NO_SEQUENCE`, or one for each inner one, `TO_SEQUENCE`."""
 
     TO_NO_SEQUENCE = EACH_TIMESTEP = "non-seq"
     TO_SEQUENCE = EACH_SEQUENCE = "seq"
