@@ -26,6 +26,7 @@ import caffe
 import demitasse as dm
 from demitasse.paddle import fluid, v2
 from demitasse.reference.notes import FOLDER, notes_in
+from demitasse.reference.setups import needed
 
 FRACTION = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?)")
 BLOB = re.compile(r"^# (bottom|top) (\w+)(:| =) (.*)$", re.MULTILINE)
@@ -47,7 +48,7 @@ class Checker(doctest.OutputChecker):
 
 def run_python(name, note):
     names, report = {"__name__": "__main__"}, []
-    exec(note.setup, names)
+    exec("\n".join(needed(note.setup, note.example)), names)  # as much as `explain` shows
     test = doctest.DocTestParser().get_doctest(note.example, names, name, name, 0)
     assert not doctest.DocTestRunner(Checker(), verbose=False).run(test, out=report.append).failed, "".join(report)
 

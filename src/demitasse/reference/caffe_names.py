@@ -12,6 +12,7 @@ from typing import Any
 from demitasse.caffe.files import extensions
 from demitasse.caffe.proto import caffe_pb2, schema
 from demitasse.caffe.registry import TYPES, Counts, LayerType
+from demitasse.core.tensor import Tensor
 from demitasse.io.text import read_text
 from demitasse.reference.entry import Entry
 from demitasse.reference.notes import FOLDER
@@ -61,7 +62,9 @@ def _layer_entry(name: str, kind: LayerType) -> Entry:
             declared.append(_field(block, "align", "align: bool"))
         for field in [*(_field(block, field.name, _declaration(field)) for field in stock), *declared]:
             fields.setdefault(field.name, field)
-    signature = f'type: "{name}", with {_counted(kind.bottoms, "bottom")} and {_counted(kind.tops, "top")}'
+    gives_one = typing.get_type_hints(kind.definition).get("return") is Tensor
+    tops = (1, 1) if gives_one else kind.tops
+    signature = f'type: "{name}", with {_counted(kind.bottoms, "bottom")} and {_counted(tops, "top")}'
     return Entry(name, "Caffe layer", signature, inspect.getdoc(kind.definition) or "", members=tuple(fields.values()))
 
 
@@ -76,7 +79,9 @@ def _counted(counts: Counts, noun: str) -> str:
     least, most = counts
     if most is None:
         return f"{least} or more {noun}s" if least else f"any number of {noun}s"
-    return f"{least} to {most} {noun}s" if least < most else f"{least or 'no'} {noun}{'s' * (least != 1)}"
+    if least < most:
+        return f"{least} {'or' if most == least + 1 else 'to'} {most} {noun}s"
+    return f"{least or 'no'} {noun}{'s' * (least != 1)}"
 
 
 def _field(section: str, name: str, declaration: str) -> Entry:

@@ -1,12 +1,14 @@
 """The commands that the package installs, and their flags."""
 
 import contextlib
+import enum
 import importlib
 import importlib.metadata
 import inspect
 import io
 import re
 import textwrap
+import typing
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,24 +32,26 @@ def _ours(name: str, command: Any) -> Iterator[Entry]:
         below
     )
     text, *examples = re.split(r"\s*^(?:For example|Or): ", inspect.cleandoc(command.help or ""), flags=re.MULTILINE)
-    flags = tuple(_flag(name, parameter) for parameter in command.params)
+    hints = typing.get_type_hints(command.callback) if command.params else {}
+    flags = tuple(_flag(name, parameter, hints[parameter.name]) for parameter in command.params)
     yield Entry(name, "command", " ".join([name, *words]), text, members=flags, example="\n".join(examples))
     for word, subcommand in below.items():
         yield from _ours(f"{name} {word}", subcommand)
 
 
 def _metavar(parameter: Any) -> str:
-    kind = parameter.type_descriptor.annotation if hasattr(parameter, "type_descriptor") else None
-    return str(parameter.metavar or ("" if kind is bool else parameter.name.upper()))
+    return str(parameter.metavar or parameter.name.upper())
 
 
-def _flag(command: str, parameter: Any) -> Entry:
+def _flag(command: str, parameter: Any, hint: Any) -> Entry:
     if parameter.param_type_name == "argument":
         name = signature = _metavar(parameter)
     else:
         name = max(parameter.opts, key=len)
         signature = ", ".join([*parameter.opts, *parameter.secondary_opts])
-        signature += "" if parameter.is_flag else f" {_metavar(parameter)}"
+        enums = [kind for kind in (hint, *typing.get_args(hint)) if isinstance(kind, enum.EnumMeta)]
+        choices = "|".join(choice.value for kind in enums for choice in list[Any](kind))
+        signature += "" if parameter.is_flag else f" {choices or _metavar(parameter)}"
     if parameter.default is not None and parameter.default is not False:
         signature += f" = {parameter.default}"
     return Entry(f"{command} {name}", "flag", signature, parameter.help or "")
@@ -62,7 +66,9 @@ def _caffe_tool(name: str, main: Any) -> Entry:
     flags = []
     for row in (row for section in lists for row in re.split(r"\n  (?=\S)", section)[1:]):
         signature, *meaning = re.split(r"\s{2,}", row.strip())
-        text, _, default = " ".join(meaning).partition(" (default: ")
+        text, default = " ".join(meaning), ""
+        if signature.startswith("-"):
+            text, _, default = text.partition(" (default: ")
         signature += f" = {default.removesuffix(')')}" if default else ""
         flags.append(Entry(f"{name} {signature.split()[0]}", "flag", signature, text))
     about = [textwrap.indent(s, "    ") if "\n  " in s else s for s in sections if s not in lists]

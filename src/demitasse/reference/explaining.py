@@ -1,15 +1,15 @@
 """Entries as plain text, for a terminal."""
 
-import ast
 import itertools
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from demitasse.reference.chapters import chapters
 from demitasse.reference.entry import Entry
 from demitasse.reference.finding import find
 from demitasse.reference.prose import blocks
+from demitasse.reference.setups import standing_alone
 from demitasse.reference.signatures import folded
 
 _MOST_IN_FULL = 6
@@ -39,7 +39,7 @@ def _entry(entry: Entry, width: int) -> Iterator[str]:
         yield "\n".join([f"{title}:", *(_member(member, width) for member in members)])
     if entry.example:
         yield "Example:"
-        yield _indented("\n".join([*_needed(entry.setup, entry.example), entry.example]))
+        yield _indented(standing_alone(entry))
 
 
 def _group(member: Entry) -> str:
@@ -78,16 +78,3 @@ def _wrapped(paragraph: str, width: int) -> str:
 
 def _indented(text: str) -> str:
     return textwrap.indent(text, "    ")
-
-
-def _needed(setup: str, example: str) -> Sequence[str]:
-    """The statements of the setup that the example depends on, as if they were typed before it."""
-    kept: list[str] = []
-    for statement in reversed(ast.parse(setup).body):
-        used = set(re.findall(r"(?<![.\w])\w+", "\n".join([example, *kept])))
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            statement.names = [alias for alias in statement.names if (alias.asname or alias.name) in used]
-            kept += [ast.unparse(statement)] if statement.names else []
-        elif not isinstance(statement, ast.FunctionDef) or statement.name in used:
-            kept.append(ast.get_source_segment(setup, statement) or "")
-    return [">>> " + statement.replace("\n", "\n... ") for statement in reversed(kept)]

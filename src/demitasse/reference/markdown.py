@@ -1,11 +1,13 @@
 """The chapters as pages of Markdown."""
 
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 
 from demitasse.reference.chapters import Chapter, chapters
 from demitasse.reference.entry import Entry
 from demitasse.reference.prose import blocks
+from demitasse.reference.setups import needed, standing_alone
 from demitasse.reference.signatures import folded
 
 _ABOUT = """\
@@ -37,21 +39,29 @@ def _index() -> Iterator[str]:
 
 def _page(chapter: Chapter) -> Iterator[str]:
     yield f"# {chapter.title}"
-    has_sections = sum(entry.kind == "module" for entry in chapter.entries) > 1
-    setup = ""
-    for position, entry in enumerate(chapter.entries):
-        if entry.kind == "module":
-            yield f"## {_escaped(entry.name)}" if has_sections else ""
-            yield from (*_text(entry.text), _aliases(entry), _offered(entry.name), _example(entry))
-            following = chapter.entries[position:]
-        else:
-            following = chapter.entries if position == 0 else ()
-        if (needed := next((entry.setup for entry in following if entry.setup), setup)) != setup:
-            setup = needed
-            yield from ("The examples start from:", _code(setup, "python"))
-        if entry.kind != "module":
-            yield f"{'###' if has_sections else '##'} {_escaped(entry.short_name)}"
-            yield from _entry(entry)
+    sections: list[list[Entry]] = []
+    for entry in chapter.entries:
+        if entry.kind == "module" or not sections:
+            sections.append([])
+        sections[-1].append(entry)
+    for section in sections:
+        if len(sections) > 1:
+            yield "## At the top" if section[0].name == chapter.title else f"## {_escaped(section[0].name)}"
+        yield from _section(section, "###" if len(sections) > 1 else "##")
+
+
+def _section(entries: Sequence[Entry], level: str) -> Iterator[str]:
+    """A module and its names. The setup that most of their examples share stands once, before them."""
+    if (module := entries[0]).kind == "module":
+        yield from (*_text(module.text), _aliases(module), _offered(module.name))
+        entries = entries[1:]
+    examples = [each for entry in entries for each in entry.with_members() if each.setup]
+    setup = statistics.mode(each.setup for each in examples) if examples else ""
+    if statements := needed(setup, "\n".join(each.example for each in examples if each.setup == setup)):
+        yield from ("The examples start from:", _code("\n".join(statements).replace("\ndef ", "\n\ndef "), "python"))
+    for entry in entries:
+        yield f"{level} {_escaped(entry.short_name)}"
+        yield from _entry(entry, setup)
 
 
 def _offered(module: str) -> str:
@@ -66,22 +76,23 @@ def _offered(module: str) -> str:
     return f"It also has {', '.join(found)}." if found else ""
 
 
-def _entry(entry: Entry) -> Iterator[str]:
+def _entry(entry: Entry, setup: str) -> Iterator[str]:
     yield _code(folded(entry.signature), "python" if entry.kind in ("function", "class") else "text")
     yield from (*_text(entry.text), _aliases(entry))
     yield _table([member for member in entry.members if member.is_setting])
-    yield _example(entry)
+    yield _example(entry, setup)
     for member in entry.members:
         if not member.is_setting:
-            yield from (f"**`{member.signature}`**", *_text(member.text), _example(member))
+            yield from (f"**`{member.signature}`**", *_text(member.text), _example(member, setup))
 
 
 def _aliases(entry: Entry) -> str:
     return f"Also {', '.join(f'`{alias}`' for alias in entry.aliases)}." if entry.aliases else ""
 
 
-def _example(entry: Entry) -> str:
-    return _code(entry.example, "pycon" if entry.example.startswith(">>>") else "text") if entry.example else ""
+def _example(entry: Entry, setup: str) -> str:
+    example = entry.example if entry.setup == setup else standing_alone(entry)
+    return _code(example, "pycon" if example.startswith(">>>") else "text") if example else ""
 
 
 def _table(settings: Sequence[Entry]) -> str:
@@ -89,8 +100,7 @@ def _table(settings: Sequence[Entry]) -> str:
     tables: dict[str, list[str]] = {}
     for setting in settings:
         title = f"`{setting.name.partition('.')[0]}`" if setting.kind == "field" else "Argument or flag"
-        signature = " or ".join(f"`{part}`" for part in re.split(r" ?\| ?", setting.signature))
-        row = f"| {signature} | {_escaped(setting.text)} |"
+        row = f"| `{setting.signature}` | {_escaped(setting.text)} |"
         tables.setdefault(title, [f"| {title} | Meaning |", "| --- | --- |"]).append(row)
     return "\n\n".join("\n".join(rows) for rows in tables.values())
 
