@@ -1,4 +1,4 @@
-"""The public Python names: those in the `__all__` of the three roots, and of every module that an `__all__` lists."""
+"""The public Python names: those in the `__all__` of the roots, and of every module that an `__all__` lists."""
 
 import enum
 import functools
@@ -16,7 +16,12 @@ from demitasse.reference import caffe_names
 from demitasse.reference.entry import Entry
 from demitasse.reference.signatures import parameters_of
 
-_ROOTS = {"demitasse": "demitasse", "caffe": "demitasse.caffe", "paddle": "demitasse.paddle"}
+_ROOTS = {
+    "demitasse": "demitasse",
+    "caffe": "demitasse.caffe",
+    "paddle": "demitasse.paddle",
+    "paddle.fluid.incubate": "demitasse.paddle.fluid.incubate",  # programs have to import it themselves
+}
 # Users get these from functions. Their constructors are private.
 _NOT_CALLED = {
     "caffe.FunctionLayer",
@@ -80,7 +85,7 @@ def _entry(name: str, aliases: tuple[str, ...], value: Any, public: Collection[t
         text = _docstring(value) if is_ours else f"The same as `{value.__module__}.{value.__name__}`."
         return Entry(name, "function", name + parameters_of(value), text, aliases)
     if not inspect.isclass(value):
-        return Entry(name, "constant", name, "", aliases)
+        return Entry(name, "constant", name, "", aliases, tuple(_members(name, type(value), [])))
     if issubclass(value, Message):
         return caffe_names.message_entry(name, aliases, value.DESCRIPTOR)
     text = _docstring(value)

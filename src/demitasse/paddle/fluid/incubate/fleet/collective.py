@@ -31,13 +31,16 @@ class Collective(Role):
     _origin_program: Program | None = None
 
     def init(self, role_maker: Role | None = None) -> None:
+        """Join the other trainers."""
         processes.trainers()
 
     def barrier_worker(self) -> None:
+        """Wait until every trainer has come here."""
         if ranks := processes.trainers():
             ranks.meet("at fleet.barrier_worker", unhurried=True)
 
     def distributed_optimizer(self, optimizer: Any, strategy: DistributedStrategy | None = None) -> "_Optimizer":
+        """Return an optimizer whose `minimize` sets `main_program` and `startup_program`."""
         processes.trainers()
         require_plain(strategy)
         for option in "use_local_sgd", "use_dist_fc", "use_amp":
@@ -48,6 +51,7 @@ class Collective(Role):
     def save_persistables(
         self, executor: Any, dirname: str, main_program: Program | None = None, filename: str | None = None
     ) -> None:
+        """`io.save_persistables`, by default of `main_program`."""
         io.save_persistables(executor, dirname, main_program or self.main_program, filename)
 
     def save_inference_model(
@@ -59,6 +63,7 @@ class Collective(Role):
         main_program: Program | None = None,
         export_for_deployment: bool = True,
     ) -> None:
+        """`io.save_inference_model`, by default of `main_program`."""
         program = main_program or self.main_program
         io.save_inference_model(
             dirname, feeded_var_names, target_vars, executor, program, export_for_deployment=export_for_deployment

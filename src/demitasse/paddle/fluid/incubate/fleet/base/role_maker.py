@@ -13,19 +13,24 @@ __getattr__ = refusing(__name__, __all__)
 
 class Role(Refusing):
     def is_worker(self) -> bool:
+        """Always True: every process trains."""
         return True
 
     def is_server(self) -> bool:
+        """Always False: there are no parameter servers."""
         return False
 
     def is_first_worker(self) -> bool:
+        """Whether this is trainer 0."""
         return self.worker_index() == 0
 
     def worker_index(self) -> int:
+        """This trainer's number, from 0."""
         processes.trainers()
         return rank()
 
     def worker_num(self) -> int:
+        """The number of trainers."""
         processes.trainers()
         return count()
 
