@@ -1,10 +1,13 @@
 """What needs no launcher."""
 
+import sys
+
 import pytest
 
-from demitasse.core.errors import ArgumentError
+from demitasse.core.errors import ArgumentError, MissingPackageError
 from demitasse.ranks.group import patience
-from demitasse.ranks.launch import launched
+from demitasse.ranks.joining import join
+from demitasse.ranks.launch import Launch, command, launched
 from demitasse.ranks.shares import Share
 
 
@@ -36,6 +39,13 @@ def test_shares_cover_a_batch_once_and_none_is_empty(samples, ranks):
     assert [x for share in shares if share.counts for x in batch[share.run]] == batch
     assert sorted(x for share in shares if share.counts for x in batch[share.interleaved]) == batch
     assert all(len(batch[share.run]) == len(batch[share.interleaved]) >= min(2, samples) for share in shares)
+
+
+@pytest.mark.parametrize("start", [lambda: join(Launch(0, 2, "PMI_SIZE=2")), lambda: command(["train.py"], [{}, {}])])
+def test_without_mpi_the_extra_is_named(start, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    with pytest.raises(MissingPackageError, match=r"demitasse\[mpi\]"):
+        start()
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "soon"])

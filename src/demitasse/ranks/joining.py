@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import TracebackType
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError, DemitasseWarning, MissingPackageError
 from demitasse.core.threads import share_cores
 from demitasse.ranks.group import Group, patience
 from demitasse.ranks.launch import ALONE, INSTALL, Launch, launched
@@ -96,7 +96,7 @@ def join(launch: Launch) -> Group:
         wire = Wire()
     except (ImportError, RuntimeError) as error:  # the second, if mpi4py finds no MPI library
         problem = f"{started}, but mpi4py did not load ({str(error).splitlines()[0]})"
-        raise ArgumentError(f"{problem}; {INSTALL}, or set {ALONE}=1 if each is a job of its own") from None
+        raise MissingPackageError(f"{problem}; {INSTALL}, or set {ALONE}=1 if each is a job of its own") from None
     finally:
         faulthandler.cancel_dump_traceback_later()
     if wire.count != (launch.size or wire.count):

@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from demitasse.core.errors import ArgumentError
+from demitasse.core.errors import MissingPackageError
 from demitasse.core.extras import install_command
 
 ALONE = "DEMITASSE_ALONE"
@@ -51,7 +51,7 @@ def mpiexec() -> str | None:
 def command(arguments: Sequence[str], environments: Sequence[Mapping[str, str]]) -> list[str]:
     """The words that start Python with these arguments on this machine, once for each set of further variables."""
     if (launcher := mpiexec()) is None:
-        raise ArgumentError(f"training in {len(environments)} processes needs mpi4py and mpiexec; {INSTALL}")
+        raise MissingPackageError(f"training in {len(environments)} processes needs mpi4py and mpiexec; {INSTALL}")
     words = [launcher]
     for variables in environments:
         words += ["-n", "1", "env", *(f"{name}={value}" for name, value in variables.items())]
