@@ -4,6 +4,7 @@ import os
 import pickle
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -24,7 +25,8 @@ class Wire:
         self.rank, self.count = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
         # Sums are under way while ranks talk, and a program may have messages of its own.
         self._talk, self._sums = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
-        self._under_way: list[Any] = []
+        self._queue: deque[Array] = deque()
+        self._under_way: Any = MPI.REQUEST_NULL
         self._lock, self._busy = threading.Lock(), threading.Event()
         threading.Thread(target=self._keep_moving, name="demitasse-sums", daemon=True).start()
 
@@ -45,8 +47,8 @@ class Wire:
 
     def start_sum(self, array: Array) -> None:
         """Begin to replace a flat array by the sum of every rank's."""
-        with self._lock:
-            self._under_way.append(self._sums.Iallreduce(self._mpi.IN_PLACE, array))
+        self._queue.append(array)
+        if not self._move_sums():
             self._busy.set()
 
     def finish_sums(self, patience: float) -> None:
@@ -81,11 +83,14 @@ class Wire:
         os._exit(1)
 
     def _move_sums(self) -> bool:
+        """Return whether all are done. One at a time, since MPI takes fresh memory for each that is under way."""
         with self._lock:
-            if done := self._mpi.Request.Testall(self._under_way):
-                self._under_way.clear()
-                self._busy.clear()
-            return bool(done)
+            while self._under_way.Test():
+                if not self._queue:
+                    self._busy.clear()
+                    return True
+                self._under_way = self._sums.Iallreduce(self._mpi.IN_PLACE, self._queue.popleft())
+            return False
 
     def _keep_moving(self) -> None:
         """MPI works on a sum only while it is being called, and the kernels do not call it."""
