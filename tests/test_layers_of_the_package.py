@@ -10,8 +10,8 @@ PACKAGE = Path(__file__).parent.parent / "src" / "demitasse"
 ORDER = [
     "core",
     "ops",
-    "ranks",
     "backends",
+    "ranks",
     "compiler",
     "io",
     "nn",

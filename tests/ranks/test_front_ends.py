@@ -18,7 +18,7 @@ MATCHING = {
     "caffe": "database picture_list hdf5 memory iter_size resume_from_two",
     "v2": "train fewer_samples_than_ranks sequences_and_a_sparse_table resume_from_two",
     "fluid": "train fewer_samples_than_ranks sequences_and_a_sparse_table with_data_parallel mixing_samples "
-    "resume_from_two data_parallel compiled_data_parallel collective_fleet",
+    "two_losses resume_from_two data_parallel compiled_data_parallel collective_fleet",
 }
 
 

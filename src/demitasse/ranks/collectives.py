@@ -8,7 +8,7 @@ A plan that has met a NaN is run again on one rank, to find the origin. There th
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +34,7 @@ class StartSum(Op):
     """
 
     group: Group
+    room: Array | None = field(default=None, compare=False)  # where to sum; by default, in fresh memory
     has_effect = runs_early = True
 
     def shape(self, weight: Spec, *tensors: Spec) -> Spec:
@@ -41,7 +42,7 @@ class StartSum(Op):
 
     def reference(self, xp: Any, weight: Array, *tensors: Array) -> Array:
         if not context.explaining:
-            self.group.start_sum(_packed(weight, tensors, list(map(layout.strides_of, tensors))))
+            self.group.start_sum(_packed(weight, tensors, list(map(layout.strides_of, tensors)), self.room))
         return weight
 
 
@@ -51,6 +52,7 @@ class FinishSums(Op):
 
     group: Group
     buckets: tuple[int, ...]  # the number of tensors in each
+    rooms: tuple[Array, ...] = field(default=(), compare=False)
     has_effect = True
 
     def shape(self, weight: Spec, *tensors: Spec) -> list[Spec]:
@@ -63,17 +65,19 @@ class FinishSums(Op):
         found = group.meet("combining gradients", (hash(shapes), hash(strides)))
         if len({of_shapes for of_shapes, _ in found}) > 1:
             raise group.refusal(ArgumentError("the ranks have gradients for different parameters, but need the same"))
-        sums = group.finish_sums()
+        finished = group.finish_sums()
+        sums = self.rooms or finished
         # Tensors travel as they lie in memory. Shares of different sizes may take kernels that lay them out otherwise.
-        if len(set(found)) > 1:
+        # And the buckets of a plan's next backward pass may have left already, among these.
+        if len(set(found)) > 1 or len(sums) != len(self.buckets):
             strides = tuple(map(layout.dense, shapes))
-            for bucket in self._slices():
+            for bucket in self.slices():
                 group.start_sum(_packed(weight, tensors[bucket], strides[bucket]))
             sums = group.finish_sums()
-        buckets = zip(sums, self._slices(), strict=True)
+        buckets = zip(sums, self.slices(), strict=True)
         return [part for flat, bucket in buckets for part in _parts(flat, tensors[bucket], strides[bucket])]
 
-    def _slices(self) -> Iterator[slice]:
+    def slices(self) -> Iterator[slice]:
         ends = np.cumsum(self.buckets).tolist()
         return map(slice, [0, *ends], ends)
 
@@ -85,8 +89,10 @@ def _parts(flat: Array, tensors: Sequence[Array], strides: Sequence[layout.Strid
         start += x.size * flat.itemsize
 
 
-def _packed(weight: Array, tensors: Sequence[Array], strides: Sequence[layout.Strides]) -> Array:
-    flat = np.empty(sum(x.size for x in tensors), tensors[0].dtype)
+def _packed(
+    weight: Array, tensors: Sequence[Array], strides: Sequence[layout.Strides], room: Array | None = None
+) -> Array:
+    flat = np.empty(sum(x.size for x in tensors), tensors[0].dtype) if room is None else room
     for x, part in zip(tensors, _parts(flat, tensors, strides), strict=True):
         np.multiply(x, weight.astype(flat.dtype), out=part)
     return flat

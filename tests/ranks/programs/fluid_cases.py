@@ -107,6 +107,25 @@ def mixing_samples():
         return result
 
 
+@case
+def two_losses():
+    """The second's gradient is ready before the first's has come back."""
+    with fluid.program_guard(fluid.Program(), fluid.Program()), fluid.scope_guard(fluid.Scope()):
+        x, executor = fluid.data("x", [None, 36]), fluid.Executor(PLACE)
+        weights = [
+            layers.create_parameter([36], "float32", default_initializer=fluid.initializer.Constant(RANK + start))
+            for start in (1, 2)
+        ]
+        losses = [layers.mean(layers.square(x * weights[0])), layers.mean(layers.square(weights[1]))]
+        for loss, weight in zip(losses, weights, strict=True):
+            fluid.optimizer.SGD(1).minimize(loss, parameter_list=[weight])
+        executor.run(fluid.default_startup_program())
+        return trained(
+            lambda: [np.array(fluid.global_scope().find_var(w.name).get_tensor()) for w in weights],
+            lambda: [flat(executor.run(feed={"x": PICTURES.reshape(-1, 36)}, fetch_list=losses)) for _ in range(3)],
+        )
+
+
 def saving(features, name):
     with model_of(features) as model:
         model.run(in_order())
