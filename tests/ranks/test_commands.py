@@ -89,6 +89,12 @@ def test_demitasse_train_matches_one_process_and_prints_once(shell, tmp_path, mo
     assert np.linalg.norm(two - one) <= 1e-4 * np.linalg.norm(one)  # it starts at 0
 
 
+def test_a_launcher_that_does_not_suit_mpi_is_refused(shell, tmp_path):
+    """Each of its processes would train alone."""
+    output = shell("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 demitasse train", tmp_path, fails=True)
+    assert "SLURM_STEP_NUM_TASKS=2), but MPI counts 1" in output
+
+
 def steps_in_checkpoint():
     trainer = dm.Trainer(nn.Sequential(nn.Flatten(), nn.Linear(10)), nn.cross_entropy, optim.SGD(0.01))
     trainer.load_checkpoint("checkpoint")

@@ -66,6 +66,12 @@ def test_a_resumed_run_has_the_same_bits(end, of):
     np.testing.assert_array_equal(again, whole)
 
 
+def test_other_ranks_with_the_same_batch_each_finish_the_epoch(of, alone):
+    results = of("native.resume_with_another_total")
+    assert results[0] == {2: [12, 7], 3: [18, 1]}[len(results)]
+    assert alone["native.resume_with_another_total"] == [6, 6, 6, 1]
+
+
 @pytest.mark.parametrize("end", ["native", "caffe", "fluid"])
 def test_each_rank_drops_other_units(end, of):
     for ours, theirs in itertools.combinations(of(f"{end}.dropout_mask"), 2):

@@ -125,6 +125,15 @@ def resume_from_two():
 
 
 @case
+def resume_with_another_total():
+    """The samples of each step that is left in the epoch."""
+    again, events = trainer_of(), []
+    again.load_checkpoint("native-2")
+    again.fit(data.arrays(PICTURES, LABELS).shuffle().random_flip().batch(BATCH // 2), on_event=events.append)
+    return [event.samples for event in events if isinstance(event, dm.train.StepEnd)]
+
+
+@case
 def dropout_mask():
     dm.seed(0)
     weight, layer = dm.Variable(np.ones(64, np.float32)), nn.Dropout(0.5)
