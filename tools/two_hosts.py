@@ -36,6 +36,21 @@ def kill_all_in(namespace):
             os.kill(int(pid), signal.SIGKILL)
 
 
+def link_of(namespace):
+    return json.loads(ip("-n", namespace, "-json", "-statistics", "link", "show", LINK))[0]
+
+
+def plug_in():
+    """A link takes up to a second to come up, and MPI does not wait for it."""
+    for namespace in HOSTS.values():
+        ip("-n", namespace, "link", "set", LINK, "up")
+    deadline = time.monotonic() + PATIENCE
+    while any(link_of(namespace)["operstate"] != "UP" for namespace in HOSTS.values()):
+        if time.monotonic() > deadline:
+            sys.exit("the link between the namespaces does not come up")
+        time.sleep(0.05)
+
+
 @contextmanager
 def two_hosts():
     with ExitStack() as stack:
@@ -46,8 +61,8 @@ def two_hosts():
         ip("-n", FIRST, "link", "add", LINK, "type", "veth", "peer", "name", LINK, "netns", SECOND)
         for address, namespace in HOSTS.items():
             ip("-n", namespace, "address", "add", f"{address}/30", "dev", LINK)
-            for device in "lo", LINK:
-                ip("-n", namespace, "link", "set", device, "up")
+            ip("-n", namespace, "link", "set", "lo", "up")
+        plug_in()
         yield
 
 
@@ -73,10 +88,6 @@ def finish(job, *, fails=False):
     return output
 
 
-def bytes_sent():
-    return json.loads(ip("-n", SECOND, "-json", "-statistics", "link", "show", LINK))[0]["stats64"]["tx"]["bytes"]
-
-
 def survive(folder, name, fault):
     job, run = start(folder, "--out", name), folder / name
     while job.poll() is None and not (run / "checkpoint.safetensors").exists():
@@ -86,7 +97,7 @@ def survive(folder, name, fault):
     finish(job, fails=True)
     print(f"{name}: the job ended {time.monotonic() - since:.1f} s later, with status {job.returncode}")
     kill_all_in(SECOND)
-    ip("-n", SECOND, "link", "set", LINK, "up")
+    plug_in()
     output = finish(start(folder, "--out", name, "--resume"))
     unbroken, resumed = ((path / "weights.safetensors").read_bytes() for path in (folder / "unbroken", run))
     if "resuming in epoch" not in output or resumed != unbroken:
@@ -101,7 +112,7 @@ def main():
         folder = Path(name)
         write_remote_shell(folder / "rsh")
         print(finish(start(folder, "--out", "unbroken")))
-        share = bytes_sent() / STEPS / GRADIENT_BYTES
+        share = link_of(SECOND)["stats64"]["tx"]["bytes"] / STEPS / GRADIENT_BYTES
         print(f"unbroken: in a step, the second host sent {share:.3f} times the size of the gradients")
         if share < 1:
             sys.exit("So the gradients did not take the link")
