@@ -5,10 +5,12 @@ INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
 IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks --ignore tests/reference
+# The manual's samples run once.
+IN_ANY_MODE += --ignore tests/manual
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure two-hosts against-caffe against-fluid clean
+.PHONY: setup demo docs test lint format bench packages versions fuzz sanitize endure two-hosts against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -23,9 +25,13 @@ $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard csrc/*) | $(BIN)/python
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
+# The manual, in build/site. A warning, such as that of a dead link, fails it.
+docs: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 # Tests of behaviour must pass in every compile mode, so they run in all three. The first run covers threads;
 # in the others, threads would only compete with the test processes.
-test: lint
+test: lint docs
 	$(PYTEST)
 	DEMITASSE_COMPILE=never DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
 	DEMITASSE_COMPILE=always DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -208,10 +207,3 @@ def run(*arguments):
 
 def test_the_example_learns():
     assert float(run(ROOT / "examples/fluid/dygraph_mnist.py", "--epochs", "1").split()[-1]) > 0.65
-
-
-def test_the_manuals_examples_run(in_own_folder):
-    page = (ROOT / "docs/dygraph.md").read_text(encoding="utf-8")
-    Path("page.py").write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)))
-    run("page.py")
-    assert Path("net.pdparams").exists()

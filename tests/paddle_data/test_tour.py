@@ -1,4 +1,4 @@
-"""The tour of readers, and the page of the manual, run as a user would."""
+"""The tour of readers and the old import paths, run as a user would."""
 
 import re
 import subprocess
@@ -26,10 +26,10 @@ def test_the_tour():
     assert shown["an error in a thread"].startswith("ZeroDivisionError")
 
 
-def test_the_pages_example_and_every_dotted_path():
+def test_every_dotted_path():
     imports = [f"import {package}.dataset.{name}" for package in ("paddle", "paddle.v2") for name in dataset.__all__]
     imports += ["import paddle.v2.reader.creator, paddle.v2.image", "from paddle.v2.plot.plot import Ploter"]
-    Path("page.py").write_text("\n".join([*imports, re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]]))
+    Path("page.py").write_text("\n".join(imports))
     assert run("page.py") == ""
 
 

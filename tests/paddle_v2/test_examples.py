@@ -1,7 +1,6 @@
-"""The examples and the manual's page, run as a user would."""
+"""The examples, run as a user would."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,10 +44,3 @@ def test_a_folder():
 
 def test_sorting():
     assert run("sort_digits.py", "--passes", "2").endswith("[3, 1, 2] -> [1, 2, 3]\n[9, 0, 4, 7] -> [0, 4, 7, 9]\n")
-
-
-@pytest.mark.parametrize(("page", "end"), [("paddle-v2", "[[7.]]\n[[7.]]\n"), ("fluid", "[5. 7. 9.]\n")])
-def test_the_manual(page, end):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8"), re.DOTALL)
-    Path("page.py").write_text("\n".join(blocks))
-    assert run(Path("page.py").resolve()).endswith(end)
