@@ -15,8 +15,8 @@ from demitasse.backends.cpu.convolution import (
     count_tiles,
     is_depthwise,
 )
-from demitasse.backends.cpu.table import has_elements, is_float32
 from demitasse.backends.cpu.windows import is_planar
+from demitasse.backends.table import has_elements, is_float32
 from demitasse.core.graph import Node, Value
 from demitasse.core.op import Op
 from demitasse.core.spec import Shape, Spec, float32

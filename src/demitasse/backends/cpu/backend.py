@@ -16,9 +16,10 @@ from demitasse.backends.cpu import (  # noqa: F401 (they fill the table)
 )
 from demitasse.backends.cpu.gathering import gathered
 from demitasse.backends.cpu.separable import joined
-from demitasse.backends.cpu.table import TABLE, has_elements
+from demitasse.backends.cpu.table import TABLE
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
+from demitasse.backends.table import has_elements
 from demitasse.core.context import located
 from demitasse.core.errors import ShapeError
 from demitasse.core.graph import Node, Value
@@ -42,8 +43,7 @@ class CpuBackend(Backend):
         return [node] if isinstance(node.op, Matmul) else super().prepare_alone(node)
 
     def kernel_for(self, node: Node) -> Kernel | None:
-        entries = TABLE.get(type(node.op), ())
-        return next((entry.kernel for entry in entries if has_elements(node) and entry.applies(node)), None)
+        return TABLE.find(node)
 
     def can_fuse(self, node: Node) -> bool:
         return formulas.opcode_name(node) is not None and has_elements(node)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from demitasse.backends.builder import Builder
 from demitasse.backends.cpu.formulas import NO_SINK, output_and_sink, source
-from demitasse.backends.cpu.table import is_float32, kernel
+from demitasse.backends.cpu.table import kernel
 from demitasse.backends.cpu.windows import describe, describe_pass, is_planar
 from demitasse.backends.steps import Step
+from demitasse.backends.table import is_float32
 from demitasse.core import layout
 from demitasse.core.graph import Node
 from demitasse.core.layout import Strides

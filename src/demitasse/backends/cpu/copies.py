@@ -1,19 +1,15 @@
 """Kernels that only move or fill elements: changes of layout and type, concatenation, padding, random numbers."""
 
-import numpy as np
-
+from demitasse.backends import copying
 from demitasse.backends.builder import Builder
 from demitasse.backends.cpu.table import kernel
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Step
 from demitasse.core import layout
-from demitasse.core.graph import Node, Value
-from demitasse.core.layout import Strides
-from demitasse.core.op import Op
-from demitasse.core.spec import Shape
+from demitasse.core.graph import Node
 from demitasse.ops.elementwise import Cast
 from demitasse.ops.random import Increment, Uniform
-from demitasse.ops.shape import BroadcastTo, Concatenate, Slice, Unslice
+from demitasse.ops.shape import Concatenate, Unslice
 
 _CASTS = {"bool_to_float32", "int32_to_float32", "int64_to_float32", "int32_to_int64"}
 
@@ -34,48 +30,14 @@ def emit_copy(builder: Builder, source: Placed, target: Placed) -> None:
     builder.launch(name, sizes=sizes, from_strides=reads, to_strides=writes, source=source, output=target)
 
 
-def _like(placed: Placed, shape: Shape) -> Strides:
-    """Keep channels last, if they are."""
-    lies_last = placed.strides == layout.channels_last(placed.shape)
-    return layout.channels_last(shape) if lies_last else layout.dense(shape)
-
-
-def _part(placed: Placed, op: Op, shape: Shape) -> Placed:
-    view = placed.viewed(op, shape)
-    assert view
-    return view
-
-
 @kernel(Cast, when=lambda node: f"{node.inputs[0].dtype}_to_{node.outputs[0].dtype}" in _CASTS)
 def _cast(builder: Builder, node: Node, step: Step) -> None:
     x = builder.place(node.inputs[0])
-    builder.copy(x, builder.output(node.outputs[0], _like(x, x.shape)))
+    builder.copy(x, builder.output(node.outputs[0], copying.like(x, x.shape)))
 
 
-@kernel(Concatenate, when=lambda node: True)
-def _concatenate(builder: Builder, node: Node, step: Step) -> None:
-    assert isinstance(node.op, Concatenate)
-    parts, (y,), axis = [builder.place(x) for x in node.inputs], node.outputs, node.op.axis
-    has_home = builder.is_placed(y) or (builder.is_part(y) and parts[0].pitch)
-    output, start = builder.home(y) if has_home else builder.output(y, _like(parts[0], y.shape)), 0
-    for part in parts:
-        if part != (place := output.along(axis, start, part.shape[axis])):
-            builder.copy(part, place)
-        start += part.shape[axis]
-
-
-def _goes_forward(node: Node) -> bool:
-    assert isinstance(node.op, Unslice)
-    return all(step is None or step > 0 for _, _, step in node.op.slices)
-
-
-@kernel(Unslice, when=_goes_forward)
-def _unslice(builder: Builder, node: Node, step: Step) -> None:
-    assert isinstance(node.op, Unslice)
-    x, (y,) = builder.place(node.inputs[0]), node.outputs
-    output, fill = builder.output(y, _like(x, y.shape)), Value.of(np.full((), node.op.fill, y.dtype))
-    builder.copy(_part(builder.place(fill), BroadcastTo(y.shape), y.shape), output)
-    builder.copy(x, _part(output, Slice(node.op.slices), x.shape))
+kernel(Concatenate, when=lambda node: True)(copying.concatenate)
+kernel(Unslice, when=copying.goes_forward)(copying.unslice)
 
 
 @kernel(Uniform, when=lambda node: True)

@@ -3,9 +3,10 @@
 import math
 
 from demitasse.backends.builder import Builder
-from demitasse.backends.cpu.table import is_float32, kernel
+from demitasse.backends.cpu.table import kernel
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Step
+from demitasse.backends.table import is_float32
 from demitasse.core import layout
 from demitasse.core.graph import Node, Value
 from demitasse.core.spec import float32, int64

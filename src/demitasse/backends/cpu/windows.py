@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from demitasse.backends.cpu.table import is_float32
+from demitasse.backends.table import is_float32
 from demitasse.core.graph import Node
 from demitasse.core.spec import Shape
 from demitasse.ops.window import Window
