@@ -56,4 +56,6 @@ def test_imports_run_one_way(folder):
 @pytest.mark.parametrize("folder", ORDER[:5])
 def test_the_engine_names_no_framework(folder):
     texts = {path.name: path.read_text(encoding="utf-8") for path in (PACKAGE / folder).rglob("*.py")}
+    if folder == "backends":  # it keeps cuDNN's Frontend from importing PyTorch
+        texts["libraries.py"] = texts["libraries.py"].replace('"torch"', "")
     assert [name for name, text in texts.items() if re.search("caffe|paddle|fluid|torch", text, re.IGNORECASE)] == []

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from demitasse import backends, data, models, nn, ops, optim, ranks, runner, train
+from demitasse.backends.devices import get_device, get_precision, set_deterministic, set_device, set_precision
 from demitasse.compiler import Compiled, KernelInfo, KernelTime, Plan, Profile, compile, profile
 from demitasse.core.context import record
 from demitasse.core.errors import (
@@ -68,6 +69,8 @@ __all__ = [
     "data",
     "export_onnx",
     "from_dlpack",
+    "get_device",
+    "get_precision",
     "get_threads",
     "grad",
     "infer",
@@ -82,6 +85,9 @@ __all__ = [
     "record",
     "runner",
     "seed",
+    "set_deterministic",
+    "set_device",
+    "set_precision",
     "set_threads",
     "tap",
     "tensor",

@@ -1,5 +1,5 @@
 """A back end is a table of faster kernels over the ops' references."""
 
-from demitasse.backends.selection import available, current, use
+from demitasse.backends.selection import available, current, use, wait
 
-__all__ = ["available", "current", "use"]
+__all__ = ["available", "current", "use", "wait"]

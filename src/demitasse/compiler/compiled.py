@@ -103,7 +103,7 @@ class Compiled:
         if context.trace or mode == "never" or any(isinstance(leaf, Ragged) for leaf in leaves):
             return self._eagerly(leaves, structure)
         arguments = list(map(tensor if context.recording else _borrowed, leaves))
-        layouts = [layout.strides_of(x._array()) for x in arguments]
+        layouts = [layout.strides_of(x._held()) for x in arguments]
         setting = context.recording, context.layer, observed_names(), active_backend()
         key = structure, tuple(map(_kind_of, arguments)), _firsts(arguments), tuple(layouts), setting
         try:

@@ -8,13 +8,14 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from demitasse.backends.base import DeviceBackend
 from demitasse.backends.selection import active_backend
-from demitasse.backends.steps import Launch
+from demitasse.compiler import eager_on_device
 from demitasse.compiler.lone import Lone
-from demitasse.compiler.running import note_finished
+from demitasse.compiler.running import note_reference
 from demitasse.compiler.subgraph import Subgraph
+from demitasse.core import device
 from demitasse.core.context import context
-from demitasse.core.graph import Node, Value
 from demitasse.core.op import Op, run_reference
 from demitasse.core.spec import Array, Spec, is_known
 from demitasse.ops.checks import Check
@@ -45,6 +46,10 @@ _ready: dict[Hashable, Lone] = {}
 def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
     if isinstance(op, Subgraph):
         return op.plan_for(arrays)._run(arrays)
+    if device.is_wanted:
+        if isinstance(backend := active_backend(), DeviceBackend):
+            return eager_on_device.run(op, arrays, specs, backend)
+        arrays = list(map(np.asarray, arrays))
     if op.is_view:  # it computes nothing, so nothing can go wrong
         return [np.asarray(op.reference(np, *arrays))]
     limit = _BRANCHING if op.elementwise and op in _SELECTIONS else _LIMITS.get(type(op), _SMALL)
@@ -64,7 +69,5 @@ def run(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
 def _timed_reference(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
     start = time.perf_counter()
     results = run_reference(op, arrays, specs)
-    inputs, outputs = (tuple(Value(Spec(x.shape, x.dtype)) for x in side) for side in (arrays, results))
-    node = Node(op, inputs, outputs)
-    note_finished(Launch(None, {}, [node], main=node), start)
+    note_reference(op, arrays, results, start)
     return results

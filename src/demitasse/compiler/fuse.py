@@ -18,6 +18,7 @@ _CHEAP = 4  # the cost up to which computing a value again beats storing and loa
 _LONGEST_CHAIN = 7  # the cost at which even a value with one user is stored
 _MOST_OPERANDS = 80  # of a region; the interpreter has room for 96
 _COSTS = dict.fromkeys(["exp", "sigmoid", "log", "log1p", "tanh", "sin", "cos", "power", "softplus", "sqrt"], 5)
+_COSTS["widen"] = 0  # from a narrower type, in which a back end stores some values
 
 
 def fuse(graph: Graph, backend: Backend) -> list[Step]:

@@ -39,7 +39,8 @@ def lower(graph: Graph, backend: Backend, layouts: list[Strides], first_variable
     _assign(builder, [(builder.place(old), builder.place(new)) for old, new in graph.updates.items()])
     slots = [builder.constants.get(slot) for slot in range(builder.slots)]
     launches = backend.gather(builder.launches)
-    return Lowered(launches, slots, list(map(builder.place, graph.inputs)), outputs, plan_memory(launches))
+    arena_bytes = plan_memory(launches, backend.alignment)
+    return Lowered(launches, slots, list(map(builder.place, graph.inputs)), outputs, arena_bytes)
 
 
 def handed_out(builder: Builder, placed: Placed) -> Placed:

@@ -11,15 +11,15 @@ from demitasse.core import layout
 from demitasse.core.spec import Array
 
 _LINE = 64
-_STAGGER = 17 * _LINE  # keeps equal offsets of large buffers in different cache sets
+_STAGGER = 17  # lines. It keeps equal offsets of large buffers in different cache sets
 
 
-def _room(buffer: Buffer) -> int:
-    return -(-buffer.size // _LINE) * _LINE + (_STAGGER if buffer.size >= 4096 else _LINE)
+def _room(buffer: Buffer, line: int) -> int:
+    return (-(-buffer.size // line) + (_STAGGER if buffer.size >= 4096 else 1)) * line
 
 
-def plan_memory(launches: list[Launch]) -> int:
-    """Give each buffer of the arena its offset, and return the arena's size.
+def plan_memory(launches: list[Launch], line: int = _LINE) -> int:
+    """Give each buffer of the arena its offset, a multiple of `line`, and return the arena's size.
 
     A buffer takes the tightest gap when it is first touched, and leaves one after it is last touched.
     """
@@ -35,15 +35,15 @@ def plan_memory(launches: list[Launch]) -> int:
             if buffer in placed:
                 continue
             placed.add(buffer)
-            fitting = [gap for gap in gaps if gap[1] - gap[0] >= _room(buffer)]
+            fitting = [gap for gap in gaps if gap[1] - gap[0] >= _room(buffer, line)]
             at_end = gaps[-1] if gaps and gaps[-1][1] == size else (size, size)
             start, end = min(fitting, key=lambda gap: gap[1] - gap[0], default=at_end)
-            buffer.offset, stop = start, start + _room(buffer)
+            buffer.offset, stop = start, start + _room(buffer, line)
             place = bisect.bisect_left(gaps, (start, end))
             gaps[place : place + 1] = [(stop, end)] if stop < end else []
             size = max(size, stop)
         for buffer in dying[number]:
-            _release(gaps, buffer.offset, buffer.offset + _room(buffer))
+            _release(gaps, buffer.offset, buffer.offset + _room(buffer, line))
     return size
 
 

@@ -7,16 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from demitasse.backends.base import Backend, Segment
+from demitasse.backends.base import Backend, DeviceBackend, Segment
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch
 from demitasse.compiler.fold import fold, steady_values
 from demitasse.compiler.kernel_info import KernelInfo, describe
 from demitasse.compiler.lower import lower
 from demitasse.compiler.memory import borrow_arena, return_arena
+from demitasse.compiler.on_device import DeviceExecutable
 from demitasse.compiler.running import note_finished, run_segment
 from demitasse.compiler.simplify import simplify
-from demitasse.core import layout
+from demitasse.core import device, layout
 from demitasse.core.context import changed
 from demitasse.core.graph import Graph
 from demitasse.core.layout import Strides
@@ -76,12 +77,24 @@ class _Executable:
                     variable._written(memories[slot], strides)
         return outputs
 
+    def derive(self) -> list[Array]:
+        """Run a graph that reads only Variables, and whose outputs are kept for long."""
+        return self([], together=True)
+
     def _after(self, launches: list[Launch], check: int) -> tuple[Segment, list[Launch]]:
         """The rest of a segment, to go on with after a check that only warns."""
         if launches[check] not in self._rests:
             rest = launches[check + 1 :]
             self._rests[launches[check]] = self._backend.link(rest, len(self.lowered.slots)), rest
         return self._rests[launches[check]]
+
+
+def _executable(
+    graph: Graph, backend: Backend, layouts: list[Strides], variables: list[Variable]
+) -> _Executable | DeviceExecutable:
+    if isinstance(backend, DeviceBackend):
+        return DeviceExecutable(graph, backend, layouts, variables)
+    return _Executable(graph, backend, layouts, variables)
 
 
 def _allocator(y: Placed) -> Callable[[], Array]:
@@ -130,13 +143,13 @@ class Plan:
         ahead, rest = fold(graph, unchanging)
 
         origins = [variable_of[value] for value in ahead.inputs]
-        self._derive, self._versions = _Executable(ahead, backend, [], origins), watch_versions(origins)
+        self._derive, self._versions = _executable(ahead, backend, [], origins), watch_versions(origins)
         self._derived: tuple[list[int] | None, list[Array]] = (None, [])  # with their origins' versions
         self._layouts = layouts
         read = {*rest.results, *rest.updates, *(x for node in rest.nodes for x in node.inputs)}
         rest.inputs = [x for x in rest.inputs if x in read or x not in variable_of]
         derived_layouts = [placed.strides for placed in self._derive.lowered.outputs]
-        self._main = _Executable(
+        self._main = _executable(
             rest, backend, derived_layouts + layouts, [v for x, v in variable_of.items() if x in read]
         )
 
@@ -147,7 +160,7 @@ class Plan:
 
     @property
     def segments(self) -> int:
-        """How many calls into C++ those kernels take. Python runs between them."""
+        """How many calls into C++, or CUDA graphs, those kernels take. Python runs between them."""
         return len(self._main.segments)
 
     @property
@@ -159,7 +172,11 @@ class Plan:
         versions = self._versions()
         derived = self._derived
         if derived[0] != versions:
-            self._derived = derived = (versions, self._derive([], together=True))
+            self._derived = derived = (versions, self._derive.derive())
+        if device.is_wanted:
+            if isinstance(self._main, DeviceExecutable):
+                return self._main([*derived[1], *arrays], len(derived[1]))
+            arrays = list(map(np.asarray, arrays))
         outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)])
         places = zip(outputs, self._main.lowered.outputs, strict=True)
         return [layout.shaped(memory, y.shape, y.dtype, y.strides) for memory, y in places]

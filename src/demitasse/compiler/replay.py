@@ -41,7 +41,7 @@ class Replay:
 
     def _outputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         assert self.plan
-        return [Tensor(Value.of(array)) for array in self.plan._run([x._array() for x in arguments])]
+        return [Tensor(Value.of(array)) for array in self.plan._run([x._held() for x in arguments])]
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         if self._feeds:
@@ -76,7 +76,7 @@ class RecordedReplay(Replay):
     def _outputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         inputs = [*arguments, *(variable.value for variable in self._variables), *self._captured]
         outputs = self._op.apply(*inputs)
-        self.plan = self._op.plan_for([x._array() for x in inputs])
+        self.plan = self._op.plan_for([x._held() for x in inputs])
         for variable, value in zip(self._assigned, outputs[self._count :], strict=False):
             variable.assign(value)
         return outputs[: self._count]

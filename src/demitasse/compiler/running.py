@@ -7,7 +7,9 @@ from typing import NamedTuple
 from demitasse.backends.base import Segment
 from demitasse.backends.steps import Launch
 from demitasse.core.context import context
-from demitasse.core.spec import Array
+from demitasse.core.graph import Node, Value
+from demitasse.core.op import Op
+from demitasse.core.spec import Array, Spec
 
 
 class Timing(NamedTuple):
@@ -25,11 +27,24 @@ def run_segment(
         return segment.run(memories, workspace, threads, None)
     durations: list[float] = []
     failed = segment.run(memories, workspace, threads, durations)
-    start = time.perf_counter() - sum(durations)
-    for launch, seconds in zip(launches, durations, strict=False):
-        context.timings.append(Timing(launch, context.layer, start, seconds))
-        start += seconds
+    note_durations(launches, durations)
     return failed
+
+
+def note_durations(launches: Sequence[Launch], durations: Sequence[float]) -> None:
+    """For launches that have just run, one after another."""
+    if context.timings is not None:
+        start = time.perf_counter() - sum(durations)
+        for launch, seconds in zip(launches, durations, strict=False):
+            context.timings.append(Timing(launch, context.layer, start, seconds))
+            start += seconds
+
+
+def note_reference(op: Op, arrays: Sequence[Array], results: Sequence[Array], start: float) -> None:
+    """For an eager op whose reference has just run."""
+    inputs, outputs = (tuple(Value(Spec(x.shape, x.dtype)) for x in side) for side in (arrays, results))
+    node = Node(op, inputs, outputs)
+    note_finished(Launch(None, {}, [node], main=node), start)
 
 
 def note_finished(launch: Launch, start: float) -> None:

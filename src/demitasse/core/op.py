@@ -70,17 +70,17 @@ class Op:
         specs = [specs] if isinstance(specs, Spec) else specs
         values = context.trace.add(self, inputs, specs) if context.trace else None
         if values is None:
-            values = tuple(map(Value.of, executor(self, [x._array() for x in inputs], specs)))
+            values = tuple(map(Value.of, executor(self, [x._held() for x in inputs], specs)))
         call = Call(self, inputs, values, context.layer, next(call_numbers)) if context.recording else None
         return [Tensor(value, call) for value in values]
 
 
-def run_reference(op: Op, arrays: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
+def run_reference(op: Op, arrays: Sequence[Array], specs: Sequence[Spec], xp: Any = np) -> list[Array]:
     try:
         with np.errstate(all="ignore"):  # as in the fast kernels, bad values are for checks to find
-            results = op.reference(np, *arrays)
+            results = op.reference(xp, *arrays)
             results = results if isinstance(results, tuple | list) else [results]
-            return [np.asarray(result, spec.dtype) for result, spec in zip(results, specs, strict=True)]
+            return [xp.asarray(result, spec.dtype) for result, spec in zip(results, specs, strict=True)]
     except DemitasseError as error:
         raise located(error, op.name) from None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from demitasse.core.context import changed
+from demitasse.core.device import DeviceArray
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Lease, Variable, watch_versions
 
@@ -14,7 +15,8 @@ class Pinned(Mapping[Variable, Tensor]):
     def __init__(self, variables: Sequence[Variable] = (), keys: Iterable[Variable] | None = None) -> None:
         """With `keys`, each value is found under the Variable at the same place there."""
         leases = map(Variable._pin, variables)
-        self.leases: dict[Variable, Lease] = dict(zip(variables if keys is None else keys, leases, strict=True))
+        owners = variables if keys is None else keys
+        self.leases: dict[Variable, Lease | DeviceArray] = dict(zip(owners, leases, strict=True))
 
     def __getitem__(self, variable: Variable) -> Tensor:
         return self.leases[variable].tensor()

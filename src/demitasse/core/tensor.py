@@ -69,6 +69,11 @@ class Tensor(Operand):
         return self
 
     def _array(self) -> Array:
+        array = self._value.array
+        return array if type(array) is np.ndarray else np.asarray(self._held())
+
+    def _held(self) -> Array:
+        """The values where they lie, on the host or on a device."""
         if self._value.array is None and context.trace is not None:
             context.trace.abandon("reads a tensor's values")
         if self._value.array is None:
@@ -81,7 +86,7 @@ class Tensor(Operand):
     def __repr__(self) -> str:
         if self._value.array is None:
             return f"Tensor(shape={self.shape}, dtype={self.dtype})"
-        return f"Tensor({np.array2string(self._value.array, separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+        return f"Tensor({np.array2string(self._array(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
 
 
 def as_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:

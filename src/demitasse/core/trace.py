@@ -56,6 +56,7 @@ class Trace:
 
     def use(self, x: Tensor) -> Value:
         if x._value.array is not None:
+            x._value.array = x._array()  # a graph's constants lie on the host
             self.captured.setdefault(x._value, x)
         elif x._value not in self._own and self.runnable:
             raise ArgumentError(ESCAPED)
@@ -112,13 +113,13 @@ class Trace:
         context.trace = None
         for stand_in, real in self.arguments:
             real = tensor(real)
-            stand_in._value.array = real._array()
+            stand_in._value.array = real._held()
             if self.differentiable:  # the link to the caller's tape, numbered as if made before the trace
                 stand_in._origin = Call(ops.Identity(), (real,), (stand_in._value,), "", self._first_number)
         for value, source in self.feeds.items():
             value.array = source()
         for variable, value in self.reads.items():
-            value.array = variable._stored()
+            value.array = variable._held()
         self._own.clear()
         self.nodes.reverse()
         while self.nodes:  # dropping each node frees the arrays that nothing else holds

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from demitasse.core import layout
+from demitasse.core import device, layout
 from demitasse.core.changes import Watch, note_change, note_view
 from demitasse.core.context import changed, context, located
+from demitasse.core.device import Device, DeviceArray, Memory, Mirror
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.graph import Value
 from demitasse.core.layout import Strides
@@ -47,6 +48,9 @@ class Variable(Operand):
 
     Plans update it in place, but a tensor read from it earlier keeps its values.
     """
+
+    _mirror: Mirror | None = None  # its values on a device, once something has run there
+    _is_behind = False  # the mirror has the latest values, and the host's memory does not
 
     def __init__(self, value: TensorLike, *, trainable: bool | None = None) -> None:
         """By default, it is trainable if it holds floats."""
@@ -100,7 +104,7 @@ class Variable(Operand):
             return None
         if context.trace and self._memory is not None:
             return context.trace.assign(self, value)
-        array = value._array()
+        array = value._held()
         self._enter_journal()
         self._store(array)
 
@@ -110,10 +114,14 @@ class Variable(Operand):
             return
         places, firsts = np.unique(indices._array(), return_index=True)
         if context.journal is not None:
-            context.journal[object()] = functools.partial(self._store_rows, places, self._shaped()[places])
+            old = self._mirror.rows(places) if self._mirror and self._is_behind else self._shaped()[places]
+            context.journal[object()] = functools.partial(self._store_rows, places, old)
         self._store_rows(places, rows._array()[firsts])
 
     def _store_rows(self, places: Array, rows: Array) -> None:
+        if device.is_wanted and (mirror := self._mirror_in_use()):
+            mirror.fill_rows(places, rows)
+            return self._written_on_device()
         self._move(self._strides, writing=True)
         self._shaped()[places] = rows
         self._note_change()
@@ -133,12 +141,13 @@ class Variable(Operand):
         return np.asarray(lease)
 
     def _read(self) -> Tensor:
-        self._built()
+        if self._memory is None:
+            self._built()
         if context.stand_ins and self in context.stand_ins:
             return context.stand_ins[self]
         if context.trace:
             return context.trace.read(self)
-        return Tensor(Value.of(self._stored()), variable=self)
+        return Tensor(Value.of(self._held() if device.is_wanted else self._stored()), variable=self)
 
     def _array(self) -> Array:
         if context.trace:
@@ -148,6 +157,11 @@ class Variable(Operand):
     def _built(self) -> Array:
         if self._memory is None:
             raise ArgumentError("this parameter has no values yet: its layer learns its shape at the first call")
+        if self._is_behind and self._mirror:
+            memory = layout.allocate(self.size, self.dtype)
+            self._mirror.device.download(memory, self._mirror.memory)
+            self._adopt(memory, self._mirror.strides)
+            self._mirror.version, self._is_behind = self._version, False
         return self._memory
 
     def _shaped(self) -> Array:
@@ -155,10 +169,19 @@ class Variable(Operand):
 
     def _stored(self) -> Array:
         """An array of the stored values that no later change will touch."""
+        if self._is_behind:
+            self._built()
         return np.asarray(self._pin())
 
-    def _pin(self) -> Lease:
-        """Likewise, but cheap until its array is asked for."""
+    def _held(self) -> Array:
+        """Likewise, but on the device in use."""
+        mirror = self._mirror_in_use() if device.is_wanted else None
+        return mirror.lend() if mirror else self._stored()
+
+    def _pin(self) -> Lease | DeviceArray:
+        """Likewise, but wherever they lie, and cheap until the array is asked for."""
+        if self._is_behind and self._mirror and not self._in_plan:
+            return self._mirror.lend()
         if self._in_plan or self._view() is not None:
             return Lease(self._built().copy(), self._spec, self._strides)
         lease: Lease | None = self._snapshot()
@@ -168,12 +191,18 @@ class Variable(Operand):
         return lease
 
     def _store(self, array: Array) -> None:
+        if type(array) is DeviceArray:
+            if array.spec == self._spec and (mirror := self._mirror_in_use()):
+                mirror.fill(array)
+                return self._written_on_device()
+            array = np.asarray(array)
         if self._view() is not None and (array.shape, array.dtype) == self._spec:
             self._shaped()[...] = array
         else:
             strides = self._strides if self._memory is not None else layout.dense(array.shape)
             self._spec = Spec(array.shape, array.dtype)
             self._adopt(layout.laid_out(array, strides), strides)
+            self._is_behind = False
         self._note_change()
 
     def _convert(self, dtype: DType) -> None:
@@ -185,7 +214,7 @@ class Variable(Operand):
 
     def _enter_journal(self) -> None:
         if context.journal is not None and self._memory is not None and self not in context.journal:
-            context.journal[self] = functools.partial(self._store, self._stored())
+            context.journal[self] = functools.partial(self._store, self._held())
 
     def _adopt(self, memory: Array, strides: Strides) -> None:
         self._memory, self._strides = memory, strides
@@ -196,11 +225,13 @@ class Variable(Operand):
         if writing:
             self._enter_journal()
             self._in_plan = True
-        elif strides == self._strides:
+        elif strides == self._strides and not self._is_behind:
             return self._memory
         return self._move(strides, writing)
 
     def _move(self, strides: Strides, writing: bool) -> Array:
+        if self._is_behind:
+            self._built()
         if strides != self._strides or (writing and self._snapshot() is not None):
             memory = layout.laid_out(self._shaped(), strides)
             if self._view() is not None:  # a view fixes the layout, so the plan works on a copy
@@ -212,6 +243,44 @@ class Variable(Operand):
         self._in_plan = False
         if memory is not self._memory:
             self._shaped()[...] = layout.shaped(memory, self.shape, self.dtype, strides)
+        self._note_change()
+
+    def _mirror_in_use(self) -> Mirror | None:
+        """The mirror on the device in use, unless a view or a running plan ties the values down."""
+        if (active := device.active()) is None or self._memory is None:
+            return None
+        if self._in_plan or self._view() is not None or 0 in self.shape:
+            return None
+        return self._mirrored(active, (self._mirror.strides if self._mirror else self._strides))
+
+    def _mirrored(self, on: Device, strides: Strides) -> Mirror:
+        """The mirror, with the latest values at `strides`."""
+        if self._exposed:
+            self._look_for_change()
+        old = mirror = self._mirror
+        if mirror is None or mirror.strides != strides or mirror.spec != self._spec:
+            mirror = Mirror(on, self._spec, strides)
+        elif self._is_behind or mirror.version == self._version:
+            return mirror
+        mirror.fill(old.lend() if old and self._is_behind else self._shaped())
+        self._mirror, mirror.version = mirror, self._version
+        return mirror
+
+    def _bind_on(self, on: Device, strides: Strides, writing: bool) -> Memory:
+        """`_bind`, for a plan on a device. One that writes must then call `_written_on_device`."""
+        mirror = self._mirrored(on, strides)
+        if writing:
+            self._enter_journal()
+            mirror.reclaim()
+            self._in_plan = True
+        return mirror.memory
+
+    def _written_on_device(self) -> None:
+        self._in_plan = False
+        if self._view() is None:
+            self._is_behind = True
+        elif self._mirror:
+            self._shaped()[...] = self._mirror.lend()
         self._note_change()
 
     def _note_change(self) -> None:
@@ -231,7 +300,9 @@ class Variable(Operand):
 
     def __getstate__(self) -> dict[str, Any]:
         unwatched = {"_snapshot": _no_lease, "_view": _no_lease, "_exposed": False, "_shadow": None, "_in_plan": False}
-        return {**vars(self), **unwatched}
+        if self._is_behind:
+            self._built()
+        return {**vars(self), **unwatched, "_mirror": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -1,0 +1,164 @@
+"""A GPU and its memory, through CuPy. All work goes in order onto the default stream, where CuPy's own goes too."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from demitasse.backends.cuda.libraries import Libraries, loaded
+from demitasse.backends.devices import NoGpuError
+from demitasse.core.device import Memory
+from demitasse.core.errors import ArgumentError, LimitError
+from demitasse.core.layout import Strides
+from demitasse.core.spec import Array, Spec
+
+DEFAULT_STREAM = 0
+# Bytes. The driver buffers smaller uploads itself, and larger ones are too rare to keep pinned memory for.
+_PINNED = range(1 << 16, 1 << 28)
+
+_opening = threading.Lock()
+_opened: list["Card"] = []
+
+
+def count() -> int:
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        raise NoGpuError(f"CUDA finds no GPU with a driver for CUDA 13 ({error})") from None
+
+
+def require(number: int) -> None:
+    """Raise unless the card is there, with the libraries. It takes none of the card's memory."""
+    if number >= (found := count()):
+        raise NoGpuError(f"there is no card {number}: CUDA finds {found}, numbered from 0")
+    loaded()
+
+
+def opened(number: int) -> "Card":
+    with _opening:
+        if not _opened:
+            require(number)
+            _opened.append(Card(number))
+    if _opened[0].number != number:
+        raise NoGpuError(f"this process has used card {_opened[0].number} already, and cannot use card {number} too")
+    return _opened[0]
+
+
+def description(number: int) -> dict[str, object]:
+    properties = runtime.getDeviceProperties(number)
+    return {
+        "Device id": number,
+        "Major revision number": properties["major"],
+        "Minor revision number": properties["minor"],
+        "Name": properties["name"].decode(),
+        "Total global memory": properties["totalGlobalMem"],
+        "Number of multiprocessors": properties["multiProcessorCount"],
+    }
+
+
+def _disown() -> None:
+    for card in _opened:
+        card._is_inherited = True
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown)
+
+
+class Card:
+    """See `core.device.Device`."""
+
+    xp: Any = cupy
+    _is_inherited = False  # from the process that forked this one
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._select()
+        properties = runtime.getDeviceProperties(number)
+        self.name: str = properties["name"].decode()
+        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.total_bytes: int = properties["totalGlobalMem"]
+        self.bus_id: str = runtime.deviceGetPCIBusId(number)
+        self.libraries = Libraries()
+        self._turn = threading.RLock()
+        self._uploads: deque[tuple[Any, Any]] = deque()  # an event, and the pinned memory that is busy until then
+
+    def _select(self) -> None:
+        if self._is_inherited:
+            problem = "this process was forked from one that uses the GPU, and CUDA does not work across a fork"
+            raise ArgumentError(f"{problem}. Start it with the method 'spawn', or before the first use of the GPU")
+        runtime.setDevice(self.number)  # each thread has its own choice
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        self._select()
+        try:
+            with cupy.cuda.Stream.null:  # the program may have made another stream CuPy's current one
+                yield
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise self._out_of_memory(f"an op needs more GPU memory than is left ({error})") from None
+
+    @contextmanager
+    def launching(self) -> Iterator[None]:
+        """The libraries' handles and the streams that record serve one thread at a time."""
+        with self._turn:
+            self._select()
+            yield
+
+    def allocate(self, size: int) -> Memory:
+        self._select()
+        if size <= self.total_bytes:
+            try:
+                with cupy.cuda.Stream.null:  # its pool hands memory on only within a stream
+                    return cupy.cuda.alloc(max(size, 1))  # nothing would have no address
+            except cupy.cuda.memory.OutOfMemoryError:
+                pass
+        raise self._out_of_memory(f"a tensor or the work space of a plan needs {size / 2**20:,.0f} MiB of GPU memory")
+
+    def _out_of_memory(self, problem: str) -> LimitError:
+        free, total = runtime.memGetInfo()
+        ours = cupy.get_default_memory_pool().used_bytes()
+        sizes = f"{free / 2**20:,.0f} of {total / 2**20:,.0f} MiB free, and this process uses {ours / 2**20:,.0f}"
+        return LimitError(f"{problem}, but the {self.name} has {sizes}. Try a smaller batch")
+
+    def upload(self, target: Memory, source: Array) -> None:
+        self._select()
+        size, address, pinned = source.nbytes, source.ctypes.data, None
+        if size in _PINNED:
+            with self._turn:
+                while self._uploads and self._uploads[0][0].done:
+                    self._uploads.popleft()
+            pinned = cupy.cuda.alloc_pinned_memory(size)
+            np.frombuffer(pinned, source.dtype, source.size)[...] = source
+            address = pinned.ptr
+        if size:
+            runtime.memcpyAsync(target.ptr, address, size, runtime.memcpyHostToDevice, DEFAULT_STREAM)
+        if pinned is not None:
+            event = cupy.cuda.Event(disable_timing=True)
+            event.record(cupy.cuda.Stream.null)
+            self._uploads.append((event, pinned))
+
+    def download(self, target: Array, source: Memory) -> None:
+        self._select()
+        if target.size:
+            runtime.memcpy(target.ctypes.data, source.ptr, target.nbytes, runtime.memcpyDeviceToHost)
+
+    def copy(self, target: Memory, source: Memory, size: int) -> None:
+        self._select()
+        if size:
+            runtime.memcpyAsync(target.ptr, source.ptr, size, runtime.memcpyDeviceToDevice, DEFAULT_STREAM)
+
+    def view(self, memory: Memory, spec: Spec, strides: Strides) -> Array:
+        steps = tuple(step * spec.dtype.itemsize for step in strides)
+        return cupy.ndarray(spec.shape, spec.dtype, memory, steps)
+
+    def wait(self) -> None:
+        self._select()
+        cupy.cuda.Stream.null.synchronize()
