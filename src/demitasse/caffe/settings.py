@@ -5,12 +5,13 @@ import threading
 
 import numpy as np
 
-from demitasse.backends.devices import request_gpu
+from demitasse.backends import devices
 from demitasse.caffe.errors import UsageError
 from demitasse.core.seeds import resolve_seed
 from demitasse.ranks import joining
 from demitasse.ranks.launch import mpiexec
 
+_card = 0
 _lock = threading.Lock()
 _seeds = np.random.default_rng()  # as in Caffe, runs differ unless they are given a seed
 _declared: dict[str, int] = {}  # the solvers' count and this one's rank, if a script has set them
@@ -28,18 +29,23 @@ def next_seed() -> int:
 
 
 def set_mode_cpu() -> None:
-    """Run on the CPU, which is the default."""
+    """Run all nets on the CPU, which is the default."""
+    devices.use(None)
 
 
 def set_mode_gpu() -> None:
-    """Ask for the GPU. Without one this raises, unless DEMITASSE_DEVICE is `cpu`."""
-    request_gpu()
+    """Run all nets on the GPU, in every thread. Without one this raises, unless DEMITASSE_DEVICE is `cpu`."""
+    devices.use(_card)
 
 
 def set_device(device_id: int) -> None:
     """Choose the card that `set_mode_gpu` asks for. It has no effect on the CPU."""
+    global _card
     if operator.index(device_id) < 0:
         raise UsageError(f"set_device got {device_id}, but needs a card's number, from 0")
+    if devices.setting().card is not None:
+        devices.use(operator.index(device_id))
+    _card = operator.index(device_id)
 
 
 def has_nccl() -> bool:

@@ -2,6 +2,7 @@
 
 import time
 
+from demitasse.backends import wait
 from demitasse.caffe.log import warning
 
 __all__ = ["Timer"]
@@ -17,11 +18,13 @@ class Timer:
     def start(self) -> None:
         """Start from zero, unless it is running."""
         if self._started is None:
+            wait()
             self._started = time.perf_counter()
 
     def stop(self) -> None:
         """Stop, if it is running."""
         if self._started is not None:
+            wait()
             self._seconds = time.perf_counter() - self._started
             self._started = None
 

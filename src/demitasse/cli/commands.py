@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import demitasse
+from demitasse.backends import devices
 from demitasse.cli import data_sets, opening, profiling
 from demitasse.cli.terminal import say
 from demitasse.cli.training import command as training
@@ -32,6 +33,11 @@ def _show_version(wanted: bool) -> None:
 def _set_threads(count: int | None) -> None:
     if count is not None:
         demitasse.set_threads(count)
+
+
+def _set_device(device: str | None) -> None:
+    if device is not None:
+        devices.choose(device)
 
 
 def _positive(rate: float | None) -> float | None:
@@ -59,6 +65,7 @@ class _Kind(str, Enum):
 
 
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use. Default: one for each core.")]
+Device = Annotated[str | None, Option(metavar="cpu|cuda[:N]", help="Where to compute. Default: the CPU.")]
 
 
 @app.callback()
@@ -112,6 +119,7 @@ def train(
     ] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Fixes every random choice. Default: 0.")] = None,
     threads: Threads = None,
+    device: Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its options.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
@@ -123,6 +131,7 @@ def train(
     if resume and overwrite:
         raise typer.BadParameter("--resume keeps the run and --overwrite replaces it; give only one.")
     _set_threads(threads)
+    _set_device(device)
     request = starting.Request(
         model, data, test_data, root, epochs, rate, batch, size, flip, dropout, seed, pretrained or None, weights
     )
@@ -169,6 +178,7 @@ def predict(
     draw: Annotated[Path | None, Option(metavar="FILE|FOLDER", help="Draw the answers on the pictures.")] = None,
     save: Annotated[Path | None, Option(metavar="FILE|FOLDER", help="Keep the raw outputs, as .npz or .npy.")] = None,
     threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Run a model on pictures or arrays, and report classes, boxes, a mask or the raw outputs.
 
@@ -179,6 +189,7 @@ def predict(
     from demitasse.cli.prediction import command, feeding, settings
 
     _set_threads(threads)
+    _set_device(device)
     stated = settings.from_flags(size, resize, order, white, mean, scale, std)
     opened = opening.opened(model, weights, layers, net, input_shape, align_crops=align_crops)
     opened = opened.cut(*output) if output else opened
@@ -261,12 +272,14 @@ def profile(
     steps: Annotated[int, Option(min=1, metavar="N", help="How many to time.")] = 10,
     trace: Annotated[Path | None, Option(metavar="FILE", help="Also write a Chrome trace.")] = None,
     threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Show where a model's time goes, kernel by kernel.
 
     For example: demitasse profile resnet32 --train
     """
     _set_threads(threads)
+    _set_device(device)
     profiling.report(model, train, profiling.Sizes(batch, channels, size, classes), steps, trace)
 
 
@@ -295,7 +308,9 @@ def run(
     script: Annotated[str, Argument(metavar="SCRIPT", help="A Python program for Caffe or PaddlePaddle.")],
     arguments: Annotated[list[str] | None, Argument(metavar="ARGS", help="These go to the script.")] = None,
     py2: Annotated[bool, Option("--py2", help="Read the script and its own modules as Python 2.")] = False,
-    device: Annotated[str | None, Option(metavar="cpu", help="Send requests for a GPU to the CPU.")] = None,
+    device: Annotated[
+        str | None, Option(metavar="cpu|cuda[:N]", help="Run there, whatever the script asks for.")
+    ] = None,
     is_module: Annotated[bool, Option("-m", help="SCRIPT is the name of a module, as for `python -m`.")] = False,
 ) -> None:
     """Run an old program as it is.

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 import demitasse
 from demitasse import backends, data
+from demitasse.backends import devices
 from demitasse.cli.terminal import say
 from demitasse.core.errors import DemitasseError
 from demitasse.core.extras import install_command
@@ -36,6 +37,7 @@ def _findings() -> Iterator[tuple[str, Callable[[], object]]]:
     yield "kernels", lambda: f"{backends.current()} (this CPU can run {', '.join(backends.available())})"
     yield "threads", demitasse.get_threads
     yield "memory", lambda: f"{machine_bytes() / 2**30:.1f} GiB"
+    yield "GPU", devices.summary
     for extra in metadata.metadata("demitasse").get_all("Provides-Extra", []):
         if extra not in _FOR_DEVELOPERS:
             yield f"extra {extra}", partial(_state_of, extra)

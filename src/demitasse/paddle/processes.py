@@ -3,8 +3,10 @@
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from demitasse.backends.devices import environment_for
 from demitasse.core.errors import DemitasseWarning
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.unsupported import NotSupportedError
@@ -54,9 +56,9 @@ def require_summed_gradients() -> None:
         )
 
 
-def spread_over(gpus: int, who: str) -> None:
+def spread_over(cards: Sequence[int], who: str) -> None:
     """Start the script again as a rank for each GPU. One process gives the same results, so it is the fallback."""
-    if gpus < 2 or joining.group():
+    if (gpus := len(cards)) < 2 or joining.group():
         return
     if (folder := starting_folder()) is None:
         obstacle = "only a script under `demitasse run` can be started again for each"
@@ -67,5 +69,5 @@ def spread_over(gpus: int, who: str) -> None:
     else:
         print(f"note: {who} asks for {gpus} GPUs, so the script starts again as {gpus} ranks", file=sys.stderr)
         os.chdir(folder)
-        launch.become(sys.orig_argv[1:], [SAME_HASHES] * gpus)
+        launch.become(sys.orig_argv[1:], [SAME_HASHES | environment_for(card) for card in cards])
     warnings.warn(f"{who} asks for {gpus} GPUs, but gets one: {obstacle}", DemitasseWarning, stacklevel=3)

@@ -1,7 +1,6 @@
 """The ops that reach across ranks. Every rank must run the same ones in the same order.
 
-All gradients travel by StartSum and FinishSums. Their references go through MPI, and a back end with a transport of its
-own gives the two kernels; `Group.first` can carry what that needs to begin.
+Gradients travel through MPI, by StartSum and FinishSums, unless the back end has a transport of its own.
 
 A plan that has met a NaN is run again on one rank, to find the origin. There they keep to themselves.
 """
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from demitasse.backends.selection import active_backend
 from demitasse.core import layout
 from demitasse.core.context import changed, context
 from demitasse.core.errors import ArgumentError
@@ -149,18 +149,23 @@ def combined(group: Group, gradients: Mapping[Key, Gradient], weight: TensorLike
     The gradients come in the order of a forward pass. In a plan, a bucket leaves as soon as its last one is made.
     """
     with changed(recording=False, layer=""):
-        weight = ticket = tensor(1 / group.count if weight is None else weight, float32)
+        weight = tensor(1 / group.count if weight is None else weight, float32)
         dense = {key: g for key, g in reversed(list(gradients.items())) if isinstance(g, Tensor)}
-        buckets = list(_buckets(list(dense.values())))
-        for bucket in buckets:
-            ticket = StartSum(group)(ticket, *bucket)
-        sums: dict[Key, Gradient] = dict(
-            zip(dense, FinishSums(group, tuple(map(len, buckets))).apply(ticket, *dense.values()), strict=True)
-        )
+        sums: dict[Key, Gradient] = dict(zip(dense, _summed(group, weight, list(dense.values())), strict=True))
         for key, g in gradients.items():
             if isinstance(g, RowGradient):  # only the rows in use travel
                 sums[key] = RowGradient(JoinRows(group)(g.indices), JoinRows(group)(g.values * weight), g.height)
     return {key: sums[key] for key in gradients}
+
+
+def _summed(group: Group, weight: Tensor, tensors: list[Tensor]) -> list[Tensor]:
+    is_plain = tensors and not context.explaining and all(x.dtype == float32 and x.size for x in tensors)
+    if is_plain and (own := active_backend().sum_over(group)):
+        return own.apply(weight, *tensors)
+    buckets, ticket = list(_buckets(tensors)), weight
+    for bucket in buckets:
+        ticket = StartSum(group)(ticket, *bucket)
+    return FinishSums(group, tuple(map(len, buckets))).apply(ticket, *tensors)
 
 
 def _buckets(tensors: list[Tensor]) -> Iterator[list[Tensor]]:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import TracebackType
 
+from demitasse.backends import devices
 from demitasse.core.errors import ArgumentError, DemitasseWarning, MissingPackageError
 from demitasse.core.threads import share_cores
 from demitasse.ranks.group import Group, patience
@@ -147,3 +148,4 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_leave_to_parent)
 if _place.launch:
     _show, sys.excepthook = sys.excepthook, _show_once
+    devices.local_rank = lambda: ranks.local_rank if (ranks := group()) else 0

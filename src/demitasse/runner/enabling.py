@@ -21,9 +21,9 @@ SAME_HASHES = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "0"}  # so 
 def enable(*, py2: bool = False, device: str | None = None) -> None:
     """Do for this process what `demitasse run` does for a script. Call it at the top of a notebook.
 
-    With `py2`, the program's own modules are read as Python 2, and so are a notebook's later cells. `device="cpu"`
-    sends requests for a GPU to the CPU. All of it lasts until the process ends, and holds in the Python processes
-    that it starts.
+    With `py2`, the program's own modules are read as Python 2, and so are a notebook's later cells. `device`, which is
+    "cpu", "cuda" or "cuda:N", runs the program there, whatever it asks for. All of it lasts until the process ends,
+    and holds in the Python processes that it starts.
     """
     _pass_on(py2, device)
     _install()

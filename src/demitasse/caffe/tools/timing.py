@@ -4,6 +4,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 
+from demitasse.backends import wait
 from demitasse.caffe import log
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.net import Net
@@ -67,4 +68,5 @@ def _time_layers(net: Net, iterations: int) -> None:
 def _milliseconds(run: Callable[..., object], *arguments: int) -> float:
     start = time.perf_counter()
     run(*arguments)
+    wait()
     return 1000 * (time.perf_counter() - start)

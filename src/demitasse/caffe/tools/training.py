@@ -24,7 +24,8 @@ def train(flags: Namespace) -> None:
             settings.set_device(param.device_id)
             settings.set_mode_gpu()
         except DemitasseError:
-            log.warning(f"{flags.solver} says solver_mode: GPU, but there is no GPU to use; training on the CPU")
+            problem = f"{flags.solver} says solver_mode: GPU, but there is no GPU to use"
+            log.warning(f"{problem}; training on the CPU. `caffe device_query -gpu {param.device_id}` says why")
     devices.choose(flags.gpu)
     if (count := settings.solver_count()) > 1:
         log.info(f"Training on {count} ranks, each with a batch of its own")

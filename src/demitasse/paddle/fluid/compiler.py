@@ -89,8 +89,8 @@ class CompiledProgram(Refusing):
         require_plain(build_strategy)
         self._takes_every_gpu = loss_name is not None and places is None
         if loss_name is not None:
-            gpus = {place for place in as_list(places) if isinstance(place, CUDAPlace)}
-            processes.spread_over(len(gpus), "with_data_parallel")
+            gpus = {place.device_id for place in as_list(places) if isinstance(place, CUDAPlace)}
+            processes.spread_over(sorted(gpus), "with_data_parallel")
         self._places = len(as_list(places) or cpu_places())
         loss = None if loss_name is None else self._program.global_block().var(name_of(loss_name))
         if self._places > 1 and loss is not None and loss.op and loss.op.type == "reduce_sum":
@@ -104,8 +104,9 @@ class CompiledProgram(Refusing):
     def _for_place(self, place: Place) -> tuple[Program, int]:
         """The program and its number of places."""
         if self._takes_every_gpu and isinstance(place, CUDAPlace):
-            self._takes_every_gpu, self._places = False, len(cuda_places())
-            processes.spread_over(self._places, "with_data_parallel")
+            cards = [each.device_id for each in cuda_places()]
+            self._takes_every_gpu, self._places = False, len(cards)
+            processes.spread_over(cards, "with_data_parallel")
         return self._program, self._places
 
 

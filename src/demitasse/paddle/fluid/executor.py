@@ -13,7 +13,16 @@ from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.running.feeds import Feed, fed_values
 from demitasse.paddle.fluid.running.lod_tensor import LoDTensor, fetched_array
-from demitasse.paddle.fluid.running.places import CPUPlace, CUDAPlace, Place, cpu_places, cuda_places, require_place
+from demitasse.paddle.fluid.running.places import (
+    CPUPlace,
+    CUDAPlace,
+    Place,
+    cpu_places,
+    cuda_places,
+    default_place,
+    require_place,
+    running_at,
+)
 from demitasse.paddle.fluid.running.run import Run, warn_of_unreached
 from demitasse.paddle.fluid.running.scope import Scope, global_scope, scope_guard
 from demitasse.paddle.fluid.running.shared_run import SharedRun
@@ -31,7 +40,7 @@ class Executor(Refusing):
 
     def __init__(self, place: Place | None = None) -> None:
         require_place(place, "Executor")
-        self.place = place or CPUPlace()
+        self.place = place or default_place()
 
     def run(
         self,
@@ -67,7 +76,8 @@ class Executor(Refusing):
                 warn_of_unreached(program)
                 program._runs[key] = program._pruned(fetches, values, operators or program._updates())
             program = program._runs[key]
-        results = [_fetched(x, return_numpy) for x in prepared(program, scope or global_scope(), fetches)(values)]
+        with running_at(self.place):
+            results = [_fetched(x, return_numpy) for x in prepared(program, scope or global_scope(), fetches)(values)]
         return results if return_merged else [[result] for result in results]
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from demitasse.backends.devices import gpu_count
+from demitasse.backends.devices import environment_for, gpu_count
 from demitasse.core.errors import DemitasseError
 from demitasse.ranks.launch import become
 
@@ -44,7 +44,7 @@ def launch() -> NoReturn:
 def _environment(rank: int, gpus: list[str]) -> dict[str, str]:
     """Scripts count the endpoints. Nothing listens there."""
     endpoints = [f"127.0.0.1:{6170 + number}" for number in range(len(gpus))]
-    return {
+    return environment_for(int(gpus[rank])) | {
         "FLAGS_selected_gpus": gpus[rank],
         "PADDLE_TRAINER_ID": str(rank),
         "PADDLE_TRAINERS_NUM": str(len(gpus)),

@@ -20,7 +20,7 @@ from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program
 from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
-from demitasse.paddle.fluid.running.places import Place, require_place
+from demitasse.paddle.fluid.running.places import Place, default_place, require_place, running_at
 from demitasse.paddle.unsupported import NotSupportedError, refusing
 
 __all__ = ["disable_dygraph", "enable_dygraph", "enabled", "grad", "guard", "no_grad", "to_variable"]
@@ -34,7 +34,7 @@ _entered: list[ExitStack] = []  # by `enable_dygraph`
 def guard(place: Place | None = None) -> Iterator[None]:
     """Within the block, layers compute at once, and automatic names count from 0."""
     require_place(place, "dygraph.guard")
-    with program_guard(Program(), Program()), unique_name.guard():
+    with program_guard(Program(), Program()), unique_name.guard(), running_at(place or default_place()):
         before, mode.tracer = mode.tracer, Tracer()
         try:
             yield

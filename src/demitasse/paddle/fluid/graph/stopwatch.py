@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from demitasse.backends import wait
+
 
 class Stopwatch:
     times: dict[str, list[float]] | None = None  # seconds, for each call of each type of operator
@@ -13,6 +15,7 @@ class Stopwatch:
             return function(*args, **kwargs)
         start = time.perf_counter()
         result = function(*args, **kwargs)
+        wait()
         times.setdefault(name, []).append(time.perf_counter() - start)
         return result
 

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from demitasse.backends import devices
+from demitasse.backends.selection import running_on
 from demitasse.core.context import locating
 from demitasse.core.errors import DTypeError
 from demitasse.ops.rules import whole_number
@@ -29,7 +31,7 @@ class CUDAPlace:
     def __post_init__(self) -> None:
         with locating("CUDAPlace"):
             whole_number(self.device_id, "device_id")
-        devices.request_gpu()
+        devices.request_gpu(self.device_id)
 
     def __repr__(self) -> str:
         return f"CUDAPlace({self.device_id})"
@@ -41,6 +43,16 @@ Place = CPUPlace | CUDAPlace
 def require_place(place: object, who: str) -> None:
     if not isinstance(place, Place | None):
         raise DTypeError(f"{who} got the place {place!r}, but needs fluid.CPUPlace() or fluid.CUDAPlace(0)")
+
+
+def default_place() -> Place:
+    """As in PaddlePaddle, a GPU if there is one."""
+    card = devices.default_card()
+    return CPUPlace() if card is None else CUDAPlace(card)
+
+
+def running_at(place: Place) -> AbstractContextManager[None]:
+    return running_on(getattr(place, "device_id", None))
 
 
 def get_cuda_device_count() -> int:
