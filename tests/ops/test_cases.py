@@ -154,7 +154,7 @@ def test_the_cases_reach_every_op_and_its_reference_needs_only_what_cupy_has(mon
 
     def execute(op, arrays, specs):
         reached.add(type(op))
-        results = [np.asarray(y) for y in listed(op.reference(xp, *arrays))]
+        results = [np.asarray(y) for y in listed(op.reference(xp, *map(np.asarray, arrays)))]
         assert [y.ndim for y in results] == [spec.ndim for spec in specs]
         return [y.astype(spec.dtype) for y, spec in zip(results, specs, strict=True)]
 
