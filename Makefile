@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders set the compile mode themselves, or do not use the engine.
-IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks --ignore tests/reference
+IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/gpu --ignore tests/io --ignore tests/ranks --ignore tests/reference
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure two-hosts against-caffe against-fluid clean
+.PHONY: setup demo test lint format bench packages versions fuzz sanitize endure two-hosts gpu-kit gpu-check gpu-rehearsal against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -84,6 +84,20 @@ endure: $(INSTALLED)
 
 two-hosts: $(INSTALLED)
 	$(BIN)/python tools/two_hosts.py
+
+# For a GPU machine without a network: the wheels that one with PyTorch, JAX and CuPy tends to lack, and CIFAR-10.
+GPU_PYTHON ?= 3.12
+GPU_WHEELS ?= appdirs fissix lmdb nvidia-cudnn-frontend==1.18.0 platformdirs plyvel webencodings zombie-imp
+gpu-kit: | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version $(GPU_PYTHON) --dest gpu-kit \
+		$(foreach glibc,2_28 2_27 2_17,--platform manylinux_$(glibc)_x86_64) $(GPU_WHEELS)
+	cp $(or $(CIFAR),$(error give CIFAR=FILE, an archive of CIFAR-10 named cifar*.tar.*)) gpu-kit/
+
+gpu-check:
+	$(PYTHON) tools/gpu_check $(PARTS)
+
+gpu-rehearsal: $(INSTALLED) $(PEERS)
+	$(BIN)/python tools/gpu_check --rehearse $(PARTS)
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))

@@ -26,7 +26,8 @@ def main():
     step, plan = (native_step if args.native else caffe_step)(args.workload)
     step()
     first_step_s = time.perf_counter() - start
-    step()
+    for _ in range(1 if sys.modules["demitasse"].get_device() == "cpu" else 10):
+        step()
     times = []
     while len(times) < 3 or sum(times) < args.seconds:
         start = time.perf_counter()

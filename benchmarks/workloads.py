@@ -51,11 +51,15 @@ def native_step(name):
     model = getattr(dm.models, name)().train(train).build(shape)
     _check_count(name, sum(w.size for w in model.parameters()), parameters)
     images, labels = batch(name)
+    if dm.get_device() != "cpu":  # the peer's batch lies on the card too
+        images, labels = (dm.Variable(array, trainable=False).value for array in (images, labels))
     if train:
         sgd = dm.optim.SGD(1e-3, momentum=0.9, weight_decay=5e-4)
         step = dm.train.Step(lambda x, y: dm.nn.cross_entropy(model(x), y), sgd)
         return lambda: float(step(images, labels)), lambda: step.plan
     infer = dm.compile(lambda x: dm.ops.softmax(model(x)))
+    if dm.get_device() != "cpu":
+        return lambda: (infer(images), dm.backends.wait()), lambda: infer.plan
     return lambda: infer(images), lambda: infer.plan
 
 
