@@ -3,14 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
-# These folders set the compile mode themselves, or do not use the engine.
-IN_ANY_MODE := --ignore tests/backends --ignore tests/compiler --ignore tests/data --ignore tests/io --ignore tests/ranks --ignore tests/reference
-# The manual's samples run once.
-IN_ANY_MODE += --ignore tests/manual
+# These folders run once: they set the compile mode themselves, or test something other than the engine.
+IN_ANY_MODE := $(addprefix --ignore tests/,backends compiler data gpu io manual ranks reference)
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
-.PHONY: setup demo docs test lint format bench packages versions fuzz sanitize endure two-hosts against-caffe against-fluid clean
+.PHONY: setup demo docs test lint format bench packages versions fuzz sanitize endure two-hosts
+.PHONY: gpu-kit gpu-check gpu-rehearsal against-caffe against-fluid clean
 
 setup: $(INSTALLED)
 
@@ -32,6 +31,7 @@ docs: $(INSTALLED)
 # Tests of behaviour must pass in every compile mode, so they run in all three. The first run covers threads;
 # in the others, threads would only compete with the test processes.
 test: lint docs
+	$(BIN)/python -m compileall -q src  # many tests start a process, and the environment may forbid caching
 	$(PYTEST)
 	DEMITASSE_COMPILE=never DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
 	DEMITASSE_COMPILE=always DEMITASSE_THREADS=1 $(PYTEST) $(IN_ANY_MODE)
@@ -90,6 +90,20 @@ endure: $(INSTALLED)
 
 two-hosts: $(INSTALLED)
 	$(BIN)/python tools/two_hosts.py
+
+# For a GPU machine without a network: the wheels that one with PyTorch, JAX and CuPy tends to lack, and CIFAR-10.
+GPU_PYTHON ?= 3.12
+GPU_WHEELS ?= appdirs fissix lmdb nvidia-cudnn-frontend==1.18.0 platformdirs plyvel webencodings zombie-imp
+gpu-kit: | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version $(GPU_PYTHON) --dest gpu-kit \
+		$(foreach glibc,2_28 2_27 2_17,--platform manylinux_$(glibc)_x86_64) $(GPU_WHEELS)
+	cp $(or $(CIFAR),$(error give CIFAR=FILE, an archive of CIFAR-10 named cifar*.tar.*)) gpu-kit/
+
+gpu-check:
+	$(PYTHON) tools/gpu_check $(PARTS)
+
+gpu-rehearsal: $(INSTALLED) $(PEERS)
+	$(BIN)/python tools/gpu_check --rehearse $(PARTS)
 
 against-caffe: $(INSTALLED)
 	$(BIN)/python tools/against_real_caffe.py $(or $(CAFFE),$(error give CAFFE=DIR, the environment of BVLC Caffe))

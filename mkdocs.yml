@@ -48,6 +48,7 @@ nav:
       - dygraph.md
       - sequences.md
       - new-layer.md
+      - gpu.md
       - several-machines.md
       - profiling.md
       - captioning.md
