@@ -19,7 +19,7 @@ def test_it_reports_this_installation(cli):
     assert found["kernels"].startswith(dm.backends.current())
     assert found["threads"] == "1"
     assert found["GPU"].startswith(("none, since", "cuda:0"))
-    assert found["data folder"] == str(dm.data.data_home())
+    assert found["data folder"] == str(dm.data.get_data_home())
     assert found["extra onnx"] == f"onnx {metadata.version('onnx')}, onnxruntime {metadata.version('onnxruntime')}"
 
 

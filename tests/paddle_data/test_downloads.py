@@ -108,7 +108,7 @@ def test_download_of_any_file(served, home):
 def test_a_call_chooses_the_folder(served, tmp_path, choose):
     choose("elsewhere")
     uci_housing.fetch()
-    assert data.data_home() == Path(v2_dataset.common.DATA_HOME) == tmp_path / "elsewhere"
+    assert data.get_data_home() == Path(v2_dataset.common.DATA_HOME) == tmp_path / "elsewhere"
     assert files_in(tmp_path / "elsewhere") == ["housing.data"]
     with pytest.raises(ArgumentError, match="needs to be a path"):
         choose("")

@@ -53,7 +53,7 @@ def list_all() -> None:
         found = [file.find() is not None for file in _files(name)]
         state = "present" if all(found) else f"{sum(found)} of {len(found)} files" if any(found) else "absent"
         say(f"{name:15}{state:14}{contents}")
-    say(f"Downloads go to {downloads.data_home()}")
+    say(f"Downloads go to {downloads.get_data_home()}")
 
 
 @app.command()
@@ -69,7 +69,7 @@ def fetch(
 def locate(names: Annotated[list[str] | None, Argument(metavar="[NAME...]", help="Data sets.")] = None) -> None:
     """Print the paths of a data set's files, or with no name the folder of all. Nothing is downloaded."""
     if not names:
-        say(str(downloads.data_home()))
+        say(str(downloads.get_data_home()))
         return
     found = {file: file.find() for name in names for file in _files(name)}
     for path in filter(None, found.values()):

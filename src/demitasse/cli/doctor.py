@@ -41,7 +41,7 @@ def _findings() -> Iterator[tuple[str, Callable[[], object]]]:
     for extra in metadata.metadata("demitasse").get_all("Provides-Extra", []):
         if extra not in _FOR_DEVELOPERS:
             yield f"extra {extra}", partial(_state_of, extra)
-    yield "data folder", data.data_home
+    yield "data folder", data.get_data_home
     yield "settings", _settings
 
 

@@ -2,7 +2,7 @@
 
 from demitasse.data.datasets import cifar10, cifar100, fashion_mnist, mnist, sample
 from demitasse.data.decoding import read_picture
-from demitasse.data.downloads import data_home, set_data_home
+from demitasse.data.downloads import get_data_home, set_data_home
 from demitasse.data.files import pictures
 from demitasse.data.folders import folder, has_test_split
 from demitasse.data.lists import list_file
@@ -14,9 +14,9 @@ __all__ = [
     "arrays",
     "cifar10",
     "cifar100",
-    "data_home",
     "fashion_mnist",
     "folder",
+    "get_data_home",
     "has_test_split",
     "list_file",
     "mnist",

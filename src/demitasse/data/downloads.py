@@ -16,7 +16,7 @@ SILENT_SECONDS = 30  # after which a server counts as gone
 CHUNK_BYTES = 1 << 16
 
 
-def data_home() -> Path:
+def get_data_home() -> Path:
     """Return the folder that holds the data sets: `DEMITASSE_DATA`, or one in the user's cache."""
     if chosen := os.environ.get("DEMITASSE_DATA"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
@@ -45,11 +45,11 @@ class DataFile:
     @property
     def place(self) -> Path:
         """Where a download goes."""
-        return data_home() / self.folder / self.name
+        return get_data_home() / self.folder / self.name
 
     def find(self) -> Path | None:
         """Return the path of a copy on this machine. Any copy is trusted, since mirrors compress the same data anew."""
-        homes = data_home(), Path(os.path.expanduser(PADDLE_CACHE))
+        homes = get_data_home(), Path(os.path.expanduser(PADDLE_CACHE))
         paths = (home / self.folder / name for home in homes for name in (self.name, *self.other_names))
         return next(filter(os.path.exists, paths), None)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from types import ModuleType
 
 from demitasse.core.errors import DataError, DemitasseError, MissingFileError
-from demitasse.data.downloads import data_home, md5_of, set_data_home
+from demitasse.data.downloads import get_data_home, md5_of, set_data_home
 from demitasse.paddle.dataset._files import data_file, fetched
 from demitasse.paddle.unsupported import refusing
 
@@ -41,7 +41,7 @@ def md5file(fname: str | os.PathLike[str]) -> str:
 class _Common(ModuleType):
     """Programs both read and assign DATA_HOME."""
 
-    DATA_HOME = property(lambda _: str(data_home()), lambda _, folder: set_data_home(folder))
+    DATA_HOME = property(lambda _: str(get_data_home()), lambda _, folder: set_data_home(folder))
 
 
 sys.modules[__name__].__class__ = _Common
