@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 import demitasse as dm
 from demitasse.backends import devices
+
+# A shell ignores Ctrl-C in a background job, and the tests that send it would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

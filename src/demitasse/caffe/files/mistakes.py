@@ -88,8 +88,6 @@ def _odd_spelling(line: str) -> str | None:
     """What web pages, word processors and other languages leave in a line, outside its strings and comments."""
     bare = re.sub(rf"(?x) {STRING} | \#.*", "", line)
     for character in bare:
-        if "\udc80" <= character <= "\udcff":
-            return f"the byte 0x{ord(character) & 0xFF:02X} is not UTF-8; retype the line, or save the file as UTF-8"
         if not (character.isspace() or (character.isascii() and character.isprintable())):
             name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
             cure = 'write straight quotes (")' if "QUOTATION" in name else "retype the line in plain ASCII"

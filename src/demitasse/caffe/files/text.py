@@ -67,14 +67,11 @@ def _rewritten(piece: re.Match[str], origin: str, root: Entry) -> str:
     written = piece[0]
     if piece.lastgroup == "minus":  # C++ takes `- 1`
         return written[1:] + "-"
-    if piece.lastgroup not in (
-        "string",
-        "stray",
-    ):  # a comment, in any encoding, or the byte-order mark of a file that was appended
-        return " " * len(written)
+    if piece.lastgroup not in ("string", "stray"):
+        return " " * len(written)  # a comment, in any encoding, or the byte-order mark of a file that was appended
     unknown = [escape[0] for escape in _ESCAPE.finditer(written) if escape["unknown"] not in (None, "?")]
     if piece.lastgroup == "stray":
-        problem = f"the byte 0x{ord(written) - 0xDC00:02x} stands outside a string or a comment"
+        problem = f"the byte 0x{ord(written) & 0xFF:02X} is not UTF-8; retype the line, or save the file as UTF-8"
     elif unknown:
         problem = f"the string {written} has the unknown escape {unknown[0]}; in a path, write / or \\\\"
     elif re.search(_NOT_UTF8, written):
