@@ -6,15 +6,22 @@ import pytest
 
 import demitasse as dm
 from demitasse import nn, ops, optim
+from demitasse.ranks import collectives
 
+collectives.BUCKET_BYTES = 1
 dm.set_device("cuda")
 dm.set_precision("fp32")
 rank, generator = dm.ranks.rank(), np.random.default_rng(0)
 x, labels = generator.standard_normal((2, 4, 3), np.float32), generator.integers(2, size=(2, 4))
-first = generator.standard_normal((3, 2), np.float32)
-weight, expected = dm.Variable(first), first
-step = dm.train.Step(lambda x, labels: nn.cross_entropy(ops.matmul(x, weight), labels), optim.SGD(0.5))
-slope = dm.grad(lambda w, x, labels: nn.cross_entropy(ops.matmul(x, w), labels))
+expected = generator.standard_normal((2, 3, 3), np.float32)  # of one shape, so that sums in another order would fit
+weights = list(map(dm.Variable, expected))
+
+
+def loss(weights, x, labels):
+    return nn.cross_entropy(ops.matmul(ops.matmul(x, weights[0]), weights[1]), labels)
+
+
+step, slope = dm.train.Step(lambda *batch: loss(weights, *batch), optim.SGD(0.1)), dm.grad(loss)
 
 for number in range(8):
     rows = 3 if (rank, number) == (1, 4) else 4  # rank 1 then has a new plan, while rank 0 could replay
@@ -25,7 +32,7 @@ for number in range(8):
     with dm.backends.use("reference"):
         sizes = 4, 3 if number == 4 else 4
         slopes = [slope(dm.tensor(expected), x[n, :size], labels[n, :size]).numpy() for n, size in enumerate(sizes)]
-    expected = expected - 0.5 * np.mean(slopes, 0)
-np.testing.assert_allclose(weight.numpy(), expected, atol=1e-5)
+    expected = expected - 0.1 * np.mean(slopes, 0)
+np.testing.assert_allclose([w.numpy() for w in weights], expected, atol=1e-5)
 assert card.counts["recorded sums"] and card.counts[f"card {rank}"] and not card.counts[f"card {1 - rank}"]
 print(f"rank {rank} agrees")

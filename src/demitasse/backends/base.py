@@ -81,8 +81,11 @@ class Backend:
     def link(self, launches: Sequence[Launch], arrays: int) -> Segment:
         raise NotImplementedError
 
-    def sum_over(self, team: Team) -> Op | None:
-        """With a transport of its own: an op from a weight and float32 tensors to all ranks' sums of their products."""
+    def sum_over(self, team: Team, buckets: tuple[int, ...]) -> Op | None:
+        """With a transport of its own: an op from a weight and float32 tensors to all ranks' sums of their products.
+
+        `buckets` says how many of them travel together, in turn.
+        """
         return None
 
     def peak_flops(self, threads: int) -> float | None:

@@ -74,10 +74,10 @@ class Blob(Generic[Data]):
     def _legacy_size(self, axis: int) -> int:
         return self._shape[axis] if axis < len(self._shape) else 1
 
-    def _assign(self, values: Array) -> None:
-        """Take over an array that nobody will change, with its shape."""
+    def _assign(self, values: Array | Tensor) -> None:
+        """Take over a float32 tensor, or an array that nobody will change, with its shape."""
         self._resize(values.shape)
-        self._data.write(adopted(values.astype(float32, copy=False)))
+        self._data.write(values if type(values) is Tensor else adopted(values.astype(float32, copy=False)))
 
     def _value(self) -> Tensor:
         return self._data.read(self._shape)

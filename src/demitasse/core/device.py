@@ -11,14 +11,14 @@ import numpy as np
 from demitasse.core import layout
 from demitasse.core.graph import Value
 from demitasse.core.layout import Strides
-from demitasse.core.spec import Array, Spec
+from demitasse.core.spec import DTYPES, Array, Spec
 from demitasse.core.tensor import Tensor
 
 Memory = Any  # an address on a device that keeps its allocation alive. Adding a number of bytes gives another.
 
 
 class Device(Protocol):
-    """Its work is done in the order of these calls, whichever threads make them. Only `download` waits."""
+    """Its work is done in the order of these calls, whichever threads make them. Only `download` waits for it."""
 
     xp: Any  # its library of arrays
 
@@ -26,6 +26,9 @@ class Device(Protocol):
 
     def upload(self, target: Memory, source: Array) -> None:
         """`source` is flat, and may change as soon as this returns."""
+
+    def send(self, source: Array) -> "Block | None":
+        """Upload a flat array beside all other work, and wait for that alone. None leaves it for `upload`."""
 
     def download(self, target: Array, source: Memory) -> None: ...
 
@@ -108,6 +111,25 @@ class DeviceArray:
             self.device.download(memory, self.block.memory)
             self._host = layout.shaped(memory, self.shape, self.dtype, self.layout)
         return np.array(self._host, dtype, copy=copy)
+
+
+def sent_ahead(device: Device, batch: Any) -> Any:
+    """The batch, with tensors on the device for its large arrays, which must not change from now on.
+
+    This is for a thread that reads ahead, while the device works on an earlier batch.
+    """
+    return [_sent(device, x) for x in batch] if isinstance(batch, tuple | list) else batch
+
+
+def _sent(device: Device, x: Any) -> Any:
+    if type(x) is not np.ndarray or x.dtype not in DTYPES:
+        return x
+    strides = layout.strides_of(x)
+    if (block := device.send(layout.memory_of(x, strides))) is None:
+        return x
+    array = DeviceArray(device, block, Spec(x.shape, x.dtype), strides)
+    array._host = x
+    return array.tensor()
 
 
 def write(device: Device, target: Memory, strides: Strides, array: Array) -> None:

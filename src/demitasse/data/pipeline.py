@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from demitasse.core.errors import ArgumentError, DataError, ShapeError
 from demitasse.core.seeds import resolve_seed
 from demitasse.data import checks, stages
-from demitasse.data.background import prefetched
+from demitasse.data.background import Send, prefetched
 from demitasse.data.blocks import Item, Source
 from demitasse.data.reader import Reader, pieces
 from demitasse.data.sampling import Ids, held_out, shuffled
@@ -45,6 +45,7 @@ class Pipeline:
     _ragged: tuple[int, ...] = ()  # the parts of an item that are sequences
     _batch_functions: tuple[Callable[..., Any], ...] = ()
     _prefetch_depth: int = 0
+    _send: Send | None = None  # for a loop of ours, which takes tensors on its device as well as arrays
     _is_for_all_ranks: bool = False  # they divide each batch, instead of taking one each
 
     def __len__(self) -> int:
@@ -242,7 +243,7 @@ class Pipeline:
         return self._ahead(reader.batches(batches, self._ragged, self._batch_functions))
 
     def _ahead(self, items: Generator[Item, None, None]) -> Generator[Item, None, None]:
-        return prefetched(items, self._prefetch_depth) if self._prefetch_depth else items
+        return prefetched(items, self._prefetch_depth, self._send) if self._prefetch_depth else items
 
     def _refuse_batches(self, what: str) -> None:
         if self._batch_size:

@@ -160,12 +160,13 @@ def combined(group: Group, gradients: Mapping[Key, Gradient], weight: TensorLike
 
 def _summed(group: Group, weight: Tensor, tensors: list[Tensor]) -> list[Tensor]:
     is_plain = tensors and not context.explaining and all(x.dtype == float32 and x.size for x in tensors)
-    if is_plain and (own := active_backend().sum_over(group)):
-        return own.apply(weight, *tensors)
     buckets, ticket = list(_buckets(tensors)), weight
+    counts = tuple(map(len, buckets))
+    if is_plain and (own := active_backend().sum_over(group, counts)):
+        return own.apply(weight, *tensors)
     for bucket in buckets:
         ticket = StartSum(group)(ticket, *bucket)
-    return FinishSums(group, tuple(map(len, buckets))).apply(ticket, *tensors)
+    return FinishSums(group, counts).apply(ticket, *tensors)
 
 
 def _buckets(tensors: list[Tensor]) -> Iterator[list[Tensor]]:

@@ -4,11 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from demitasse.compiler.compiled import Compiled
 from demitasse.core import tree
 from demitasse.core.context import record
+from demitasse.core.device import sent_ahead
 from demitasse.core.tape import history
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
@@ -43,7 +45,13 @@ def steps_in(data: Batches, position: Position, ranks: Group | None) -> tuple[in
     return done, done + rounded((position.batches - position.batch) / stride)
 
 
+def _sending_ahead(data: Batches) -> Batches:
+    """Other data are read only when their turn comes, since they may depend on the steps before."""
+    return replace(data, _send=sent_ahead) if isinstance(data, Pipeline) and data._prefetch_depth else data
+
+
 def turns(data: Batches, epoch: int, start: int, ranks: Group | None) -> Generator[Turn, None, None]:
+    data = _sending_ahead(data)
     if ranks and isinstance(data, Pipeline):
         yield from _interleaved(data, epoch, start, ranks)
         return
@@ -71,6 +79,7 @@ def _interleaved(data: Pipeline, epoch: int, start: int, ranks: Group) -> Genera
 def batches_to_test(data: Batches, ranks: Group | None) -> Generator[list[Any], None, None]:
     """The very batches that one process would test, dealt out in turn."""
     check_batches(data)
+    data = _sending_ahead(data)
     if ranks and isinstance(data, Pipeline):
         data = with_first_seeds(data, ranks)
         own = list(pieces(data._order(0), data.batch_size or 1))[ranks.rank :: ranks.count]

@@ -13,7 +13,7 @@ _GRAIN, _FENCE = 512, 0xFF  # all ones is not-a-number in any float
 
 counts = Counter()  # of what has happened, for tests
 lock = threading.RLock()
-being_read = set()  # addresses on the host, of uploads that nothing has waited for yet
+being_read = set()  # the sources of copies that nothing has waited for yet
 
 
 class CUDARuntimeError(RuntimeError):
@@ -24,35 +24,36 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
-_idle = defaultdict(list)  # freed blocks by size, which come back as from CuPy's pool
-_starts, _live = [], {}
+_idle = defaultdict(list)  # freed blocks by stream and size, which come back as from CuPy's pool
+_starts, _live, pool_of = [], {}, {}
 
 
 class Allocation:
     def __init__(self, size):
         refuse_in_capture("allocating")  # CuPy allows it, but the memory then belongs to no one
-        self.size = size
+        self.size, self._stream = size, _this_thread.stream
         room = -(-size // _GRAIN) * _GRAIN
         with lock:
             if used_bytes() + room > TOTAL_BYTES:
                 raise OutOfMemoryError(f"Out of memory allocating {room:,} bytes")
-            if _idle[room]:
-                self.bytes = _idle[room].pop()
+            if _idle[self._stream, room]:
+                self.bytes = _idle[self._stream, room].pop()
             else:
                 raw = np.full(room + 2 * _GRAIN, _FENCE, np.uint8)
                 self.bytes = raw[-raw.ctypes.data % _GRAIN :][: room + _GRAIN]
                 bisect.insort(_starts, self.bytes.ctypes.data)
             self.ptr, self._room = self.bytes.ctypes.data, room
-            _live[self.ptr] = size
+            _live[self.ptr], pool_of[self.ptr] = size, self._stream
             counts["bytes"] += room
 
-    def __del__(self, live=_live, idle=_idle, counts=counts, fence=_FENCE):
+    def __del__(self, live=_live, idle=_idle, counts=counts, fence=_FENCE, being_read=being_read):
         if hasattr(self, "ptr"):
             counts["overruns"] += bool((self.bytes[self.size :] != fence).any())
+            counts["freed while read"] += bool(self._stream) and self.ptr in being_read
             counts["bytes"] -= self._room
             self.bytes[:] = fence
             del live[self.ptr]
-            idle[self._room].append(self.bytes)
+            idle[self._stream, self._room].append(self.bytes)
 
 
 def used_bytes():
@@ -80,11 +81,12 @@ def rounded(x, bits):
     return ((np.array(x, np.float32).view(np.uint32) + unit // 2) & ~np.uint32(unit - 1)).view(np.float32)
 
 
-class _Capturing(threading.local):
+class _ThisThread(threading.local):
     capture = None
+    stream = 0  # CuPy's current one
 
 
-_this_thread = _Capturing()
+_this_thread = _ThisThread()
 _streams = {}
 
 
@@ -95,7 +97,7 @@ def refuse_in_capture(what):
 
 
 def enqueue(stream, work):
-    """The default stream works at once. Our code gives any other work only to capture it."""
+    """The default stream works at once. Our code gives any other stream work only to capture it, or by `send`."""
     if stream == 0:
         refuse_in_capture("work on the default stream")
         with lock:
@@ -105,6 +107,13 @@ def enqueue(stream, work):
         raise CUDARuntimeError("work on a stream that has not joined the capture")
     stream.capture.nodes.append((work, stream.latest, stream.ptr))
     stream.latest = frozenset([len(stream.capture.nodes) - 1])
+
+
+def send(stream, target, source, size):
+    """An upload on a stream of its own is as slow as it may be: it happens when something waits for that stream."""
+    if not _streams[stream]._non_blocking or pool_of[target] != stream:
+        raise CUDARuntimeError("this upload would wait for the default stream, or overwrite what that still reads")
+    _streams[stream].uploads.append((target, source, size))
 
 
 def is_capturing(stream):
@@ -117,20 +126,33 @@ class Graph:
     def __init__(self, origin):
         self.origin, self.nodes, self.is_broken, self._launches = origin, [], False, 0
 
+    def nodes_of(self, module):
+        return [number for number, (work, _, _) in enumerate(self.nodes) if work.__module__ == module]
+
+    def stream_of(self, number):
+        return self.nodes[number][2]
+
+    def before(self, number):
+        """All the nodes that it waits for."""
+        found = set(self.nodes[number][1])
+        for earlier in reversed(range(number)):
+            found |= self.nodes[earlier][1] if earlier in found else set()
+        return found
+
     def launch(self, stream=None):
         counts["replays"] += 1
         self._launches += 1
         enqueue(stream.ptr if stream else 0, self._run)
 
     def _run(self):
-        """By turns, the side streams run as late as they may, and as early."""
+        """By turns, the side streams run as late as they may, and as early. Among them, the latest given goes first."""
         done, waiting, prefers_side = set(), list(range(len(self.nodes))), self._launches % 2 == 0
         while waiting:
             heads = {}  # a stream's nodes run in order
             for number in waiting:
                 heads.setdefault(self.nodes[number][2], number)
             ready = [number for number in heads.values() if self.nodes[number][1] <= done]
-            number = max(ready, key=lambda number: (self.nodes[number][2] != self.origin) == prefers_side)
+            number = max(ready, key=lambda n: ((self.nodes[n][2] != self.origin) == prefers_side, n))
             self.nodes[number][0]()
             done.add(number)
             waiting.remove(number)
@@ -141,19 +163,26 @@ class Stream:
 
     def __init__(self, null=False, non_blocking=False):
         self.ptr, self._non_blocking = 0 if null else id(self), non_blocking
-        self.capture, self.latest = None, frozenset()
+        self.capture, self.latest, self.uploads = None, frozenset(), []
         _streams[self.ptr] = self
 
     def __enter__(self):
-        assert self is Stream.null
+        _this_thread.stream = self.ptr
 
     def __exit__(self, *error):
-        pass
+        _this_thread.stream = 0
 
     def synchronize(self):
         refuse_in_capture("waiting")
-        counts["waits"] += 1
-        being_read.clear()
+        if self is Stream.null:
+            being_read.clear()
+            counts["waits"] += 1
+        with lock:
+            while self.uploads:
+                target, source, size = self.uploads.pop(0)
+                ctypes.memmove(target, source, size)
+                being_read.discard(source)
+                counts["sent"] += size
 
     def wait_event(self, event):
         if event.capture is None or self.capture not in (None, event.capture):
@@ -166,9 +195,8 @@ class Stream:
         _this_thread.capture = self.capture = Graph(self.ptr)
 
     def end_capture(self):
-        graph, joined = self.capture, set(self.latest)
-        for number in reversed(range(len(graph.nodes))):
-            joined |= graph.nodes[number][1] if number in joined else set()
+        graph = self.capture
+        joined = self.latest.union(*map(graph.before, self.latest))
         for stream in _streams.values():
             stream.capture, stream.latest = None, frozenset()
         _this_thread.capture = None

@@ -83,8 +83,8 @@ class CudaBackend(DeviceBackend):
     def segment(self, launches: Sequence[Launch]) -> DeviceSegment:
         return CudaSegment(self.device, launches)
 
-    def sum_over(self, team: Team) -> Op:
-        return SumOverRanks(ring_of(self.device, team))
+    def sum_over(self, team: Team, buckets: tuple[int, ...]) -> Op:
+        return SumOverRanks(ring_of(self.device, team), buckets)
 
     def stays_on_host(self, op: Op) -> bool:
         if self._deterministic and isinstance(op, _IN_ANY_ORDER):

@@ -1,8 +1,12 @@
-"""A GPU and its memory, through CuPy. All work goes in order onto the default stream, where CuPy's own goes too."""
+"""A GPU and its memory, through CuPy. All work goes in order onto the default stream, where CuPy's own goes too.
+
+Only batches that are sent ahead take another stream, and they are handed on once they have arrived.
+"""
 
 import os
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +18,7 @@ from cupy.cuda import runtime
 
 from demitasse.backends.cuda.libraries import Libraries, loaded
 from demitasse.backends.devices import NoGpuError
-from demitasse.core.device import Memory
+from demitasse.core.device import Block, Memory
 from demitasse.core.errors import ArgumentError, LimitError
 from demitasse.core.layout import Strides
 from demitasse.core.spec import Array, Spec
@@ -63,6 +67,12 @@ def description(number: int) -> dict[str, object]:
     }
 
 
+def _pinned(source: Array) -> Any:
+    pinned = cupy.cuda.alloc_pinned_memory(source.nbytes)
+    np.frombuffer(pinned, source.dtype, source.size)[...] = source
+    return pinned
+
+
 def _disown() -> None:
     for card in _opened:
         card._is_inherited = True
@@ -88,7 +98,10 @@ class Card:
         self.bus_id: str = runtime.deviceGetPCIBusId(number)
         self.libraries = Libraries()
         self._turn = threading.RLock()
-        self._uploads: deque[tuple[Any, Any]] = deque()  # an event, and the pinned memory that is busy until then
+        self._sending = cupy.cuda.Stream(non_blocking=True)  # it and the default stream do not wait for each other
+        self._spent: deque[Memory] = deque()  # of batches that were sent ahead, and have been dropped
+        self._busy: deque[tuple[Any, Any]] = deque()  # an event, and memory that the default stream may read until then
+        self._releasing = threading.Lock()  # not `_turn`, which a step holds while the next batch is sent
 
     def _select(self) -> None:
         if self._is_inherited:
@@ -132,18 +145,47 @@ class Card:
         self._select()
         size, address, pinned = source.nbytes, source.ctypes.data, None
         if size in _PINNED:
-            with self._turn:
-                while self._uploads and self._uploads[0][0].done:
-                    self._uploads.popleft()
-            pinned = cupy.cuda.alloc_pinned_memory(size)
-            np.frombuffer(pinned, source.dtype, source.size)[...] = source
+            self._release()
+            pinned = _pinned(source)
             address = pinned.ptr
         if size:
             runtime.memcpyAsync(target.ptr, address, size, runtime.memcpyHostToDevice, DEFAULT_STREAM)
         if pinned is not None:
-            event = cupy.cuda.Event(disable_timing=True)
-            event.record(cupy.cuda.Stream.null)
-            self._uploads.append((event, pinned))
+            self._hold(pinned)
+
+    def send(self, source: Array) -> Block | None:
+        """CuPy's pool hands freed memory on at once within a stream, where the last step may still be reading it.
+
+        So this memory comes from the sending stream's share, and goes back only when the default stream is past it.
+        """
+        if source.nbytes not in _PINNED:
+            return None
+        self._select()
+        self._release()
+        try:
+            with self._sending:
+                memory = cupy.cuda.alloc(source.nbytes)
+        except cupy.cuda.memory.OutOfMemoryError:  # the step will say so, if there is no room for it either
+            return None
+        pinned = _pinned(source)
+        runtime.memcpyAsync(memory.ptr, pinned.ptr, source.nbytes, runtime.memcpyHostToDevice, self._sending.ptr)
+        self._sending.synchronize()
+        block = Block(memory)
+        weakref.finalize(block, self._spent.append, memory)  # which may run anywhere, so it takes no lock
+        return block
+
+    def _hold(self, memory: Any) -> None:
+        """Keep it until the default stream has done all that it has been given so far."""
+        event = cupy.cuda.Event(disable_timing=True)
+        event.record(cupy.cuda.Stream.null)
+        self._busy.append((event, memory))
+
+    def _release(self) -> None:
+        with self._releasing:
+            while self._spent:
+                self._hold(self._spent.popleft())
+            while self._busy and self._busy[0][0].done:
+                self._busy.popleft()
 
     def download(self, target: Array, source: Memory) -> None:
         self._select()

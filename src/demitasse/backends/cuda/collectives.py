@@ -1,11 +1,14 @@
 """Sums over the cards of several ranks, by NCCL, as launches of a plan.
 
 NCCL waits for ever for a rank that does not come. So the ranks meet on the host before they start a segment with a sum,
-and from there on each runs all of it. One whose check has failed says so in the sum, and then no rank assigns.
+and from there on each runs all of it. One whose check has failed says so after the sums, and then no rank assigns.
+
+Each bucket is a launch of its own, which `ordering` moves up into the backward pass. The flags travel after the last.
 """
 
 import ctypes
 import functools
+import itertools
 import math
 import socket
 from collections.abc import Hashable
@@ -24,7 +27,7 @@ from demitasse.backends.steps import Step
 from demitasse.core import layout
 from demitasse.core.errors import ArgumentError
 from demitasse.core.extras import install_command
-from demitasse.core.graph import Node
+from demitasse.core.graph import Node, Value
 from demitasse.core.op import Op
 from demitasse.core.spec import Array, Shape, Spec, int32
 from demitasse.ops.checks import Check
@@ -74,6 +77,7 @@ class SumOverRanks(Op):
     """See `Backend.sum_over`."""
 
     ring: Ring
+    buckets: tuple[int, ...]  # the number of tensors in each
     has_effect = True
 
     def shape(self, weight: Spec, *tensors: Spec) -> list[Spec]:
@@ -93,32 +97,44 @@ class HeedOthers(Check):
 
 @dataclass(frozen=True)
 class AllReduce:
-    """A `tasks.Call` on the flag that stops assignments, the tensors, and the place for the greatest of all flags."""
+    """A `tasks.Call` on a bucket's tensors, which it sums in place."""
 
     ring: Ring
     shapes: tuple[Shape, ...]
 
     def __call__(self, addresses: list[int], stream: int, lane: int) -> None:
         nccl, communicator = self.ring.nccl, self.ring.communicator
-        stop, *tensors, alarm = addresses
         nccl.groupStart()  # which makes them one launch
         try:
-            for address, shape in zip(tensors, self.shapes, strict=True):
+            for address, shape in zip(addresses, self.shapes, strict=True):
                 communicator.allReduce(address, address, math.prod(shape), nccl.NCCL_FLOAT32, nccl.NCCL_SUM, stream)
-            communicator.allReduce(stop, alarm, 1, nccl.NCCL_INT32, nccl.NCCL_MAX, stream)
         finally:
             nccl.groupEnd()
+
+
+def _share_alarm(ring: Ring, addresses: list[int], stream: int, lane: int) -> None:
+    """The first address has the flag that stops assignments, and the last gets the greatest of all ranks' flags."""
+    ring.communicator.allReduce(addresses[0], addresses[-1], 1, ring.nccl.NCCL_INT32, ring.nccl.NCCL_MAX, stream)
 
 
 @kernel(SumOverRanks)
 def _sum_over_ranks(builder: Builder, node: Node, step: Step) -> None:
     assert isinstance(node.op, SumOverRanks)
-    (weight, *tensors), ring, sums = map(builder.place, node.inputs), node.op.ring, []
-    for x, y in zip(tensors, node.outputs, strict=True):  # each rank lays them out alike, whatever its plan
-        sweep = Sweep(y.shape, channels_last_order(y.shape))
-        sums.append(builder.output(y, layout.channels_last(y.shape)))
-        sweep.write(sums[-1], f"{sweep.read(x)} * {sweep.read(weight)}")
-        sweep.finish(builder, "weigh")
-    alarm, call = Placed.new((1,), int32, (0,)), AllReduce(ring, tuple(y.shape for y in sums))
-    launch_call(builder, "nccl", call, [], [*sums, alarm]).arguments["sum"] = call  # `ordering` gives it the flag
+    (weight, *tensors), ring = map(builder.place, node.inputs), node.op.ring
+    pairs = zip(tensors, node.outputs, strict=True)
+    for count in node.op.buckets:
+        sums = [_weighed(builder, x, weight, y) for x, y in itertools.islice(pairs, count)]
+        call = AllReduce(ring, tuple(y.shape for y in sums))
+        launch_call(builder, "nccl", call, [], sums).arguments["sum"] = call
+    # It names the sums, so that it follows them and all their readers follow it. `ordering` gives it the flag.
+    writes = [*map(builder.place, node.outputs), alarm := Placed.new((1,), int32, (0,))]
+    launch_call(builder, "nccl", functools.partial(_share_alarm, ring), [], writes).arguments["alarm"] = True
     emit_check(builder, Node(HeedOthers(ring.team), (), ()), [alarm])
+
+
+def _weighed(builder: Builder, x: Placed, weight: Placed, y: Value) -> Placed:
+    """Each rank lays it out alike, whatever its plan."""
+    sweep, placed = Sweep(y.shape, channels_last_order(y.shape)), builder.output(y, layout.channels_last(y.shape))
+    sweep.write(placed, f"{sweep.read(x)} * {sweep.read(weight)}")
+    sweep.finish(builder, "weigh")
+    return placed

@@ -14,7 +14,8 @@ from cupy.cuda import nvrtc
 from demitasse.backends.devices import missing
 from demitasse.core.errors import DemitasseError
 
-LANES = 3  # streams that a recording uses: its own, and two on the side
+LANES = 3  # streams on which a recording computes: its own, and two on the side
+SUM_LANE = LANES  # one more, for sums over ranks
 _CUBLAS_WORKSPACE = 32 << 20  # bytes, as its manual advises for Hopper
 _MATRIX = c_void_p, c_int, c_int, c_longlong  # the address, type, leading dimension and step of a batch
 CUBLAS_FUNCTIONS = {

@@ -1,7 +1,8 @@
 """Puts a segment's launches in their final order, before its memory is planned.
 
 - Weight gradients run on side lanes. What depends on them moves to the end, as do the checks for finite values.
-- A sum over ranks comes after the checks before it, and tells the others whether one has failed.
+- A bucket's sum over ranks starts once its gradients exist. All share a lane, which keeps their order on every rank.
+- The alarm follows those sums and the checks before it, and tells the other ranks whether one has failed.
 - After the last check, whatever writes outside the arena is guarded: it does nothing if a check has failed.
 - Tasks of one kernel that do not depend on each other share a launch.
 """
@@ -13,7 +14,7 @@ from dataclasses import replace
 
 from cupy.cuda import runtime
 
-from demitasse.backends.cuda.libraries import LANES
+from demitasse.backends.cuda.libraries import LANES, SUM_LANE
 from demitasse.backends.cuda.tasks import Body
 from demitasse.backends.placement import Buffer, Placed
 from demitasse.backends.steps import Launch
@@ -67,10 +68,11 @@ def _segment(launches: list[Launch]) -> list[Launch]:
     after_checks = launches[launches.index(checks[-1]) + 1 :] if checks else []
     guarded = {x for x in after_checks if "tasks" in x.arguments and any(y.buffer.slot for y in x.arguments["writes"])}
     aside = _Footprint(launch for launch in launches if launch.arguments.get("can_wait")).written
+    summed = _Footprint(launch for launch in launches if "sum" in launch.arguments)
 
     def can_be_late(launch: Launch) -> bool:
         is_finite_check = "values" in launch.arguments and isinstance(launch.nodes[0].op, CheckFinite)
-        return is_finite_check or "sum" in launch.arguments or not aside.isdisjoint(_keys(launch, "reads"))
+        return is_finite_check or summed.holds_up(launch) or not aside.isdisjoint(_keys(launch, "reads"))
 
     rest, last = _split(launches, guarded.__contains__)
     first, middle = _split(rest, can_be_late)
@@ -83,10 +85,10 @@ def _segment(launches: list[Launch]) -> list[Launch]:
         own = flags.along(0, number, 1)
         check.arguments["tasks"][0].places += [own, own if isinstance(check.nodes[0].op, WarnWhere) else stop]
     for launch in launches:
-        if "sum" in launch.arguments:
+        if "alarm" in launch.arguments:
             launch.arguments["reads"] = [stop]
     last = [replace(launch, arguments={**launch.arguments, "stop": stop}) for launch in _shared(last)]
-    body = _with_lanes([*_shared(first), *_shared(middle), *last])
+    body = _with_lanes([*_with_early_sums(list(_shared(first)), middle), *last])
 
     def clear(addresses: list[int], stream: int, lane: int) -> None:
         runtime.memsetAsync(addresses[0], 0, flags.buffer.size, stream)
@@ -98,6 +100,27 @@ def _segment(launches: list[Launch]) -> list[Launch]:
         *body,
         Launch("read_flags", {"reads": kept, "writes": [], "checks": tuple(checks)}, []),
     ]
+
+
+def _with_early_sums(first: list[Launch], middle: list[Launch]) -> list[Launch]:
+    """Move each bucket, with the late launches that fill it, to just after the last of `first` that those need.
+
+    No bucket passes another or an alarm, since NCCL needs the same order on all ranks, whatever their plans.
+    """
+    result: list[Launch] = []
+    before_alarm = itertools.takewhile(lambda launch: "alarm" not in launch.arguments, middle)
+    for bucket in [launch for launch in before_alarm if "sum" in launch.arguments]:
+        end = middle.index(bucket) + 1
+        others, needed = _split(middle[:end][::-1], lambda launch: "sum" in launch.arguments)
+        footprint = _Footprint(needed)
+        ready = max((number for number, launch in enumerate(first, 1) if footprint.holds_up(launch)), default=0)
+        moved = list(_shared(needed[::-1]))
+        for launch in moved:
+            if "tasks" in launch.arguments or launch is bucket:  # cuDNN and cuBLAS have no handle for that lane
+                launch.arguments["lane"] = SUM_LANE
+        result += [*first[:ready], *moved]
+        first, middle = first[ready:], [*others[::-1], *middle[end:]]
+    return [*result, *first, *_shared(middle)]
 
 
 def _shared(launches: list[Launch]) -> Iterator[Launch]:
@@ -134,22 +157,28 @@ def _joined(alike: list[Launch]) -> Launch:
 
 
 def _with_lanes(launches: list[Launch]) -> list[Launch]:
-    """A `join` waits for a side lane. It names that launch's memory, which is thus not reused before."""
+    """A `join` waits for a side lane. It names the memory of that lane's launches, which is thus not reused before."""
     result: list[Launch] = []
-    running: dict[int, tuple[Launch, _Footprint]] = {}
+    running: dict[int, tuple[list[Launch], _Footprint]] = defaultdict(lambda: ([], _Footprint()))
     lanes = itertools.cycle(range(1, LANES))
 
     def join(lane: int) -> None:
-        arguments = running.pop(lane)[0].arguments
-        held = arguments["reads"] + arguments["writes"]
+        held = [x for launch in running.pop(lane)[0] for x in launch.arguments["reads"] + launch.arguments["writes"]]
         result.append(Launch("join", {"reads": held, "writes": [], "join": lane}, []))
 
     for launch in launches:
-        own = next(lanes) if launch.arguments.get("can_wait") and launch is not launches[-1] else 0
-        for lane in [lane for lane, (_, footprint) in running.items() if lane == own or footprint.holds_up(launch)]:
-            join(lane)
+        can_wait = launch.arguments.get("can_wait") and launch is not launches[-1]
+        own = next(lanes) if can_wait else launch.arguments.get("lane", 0)
+        awaited = [lane for lane, (_, footprint) in running.items() if lane == own or footprint.holds_up(launch)]
+        if own == SUM_LANE:  # it waits for them by itself, and the backward pass goes on
+            launch.arguments["follows"] = tuple(lane for lane in awaited if lane != own)
+        else:
+            for lane in awaited:
+                join(lane)
         if own:
-            launch.arguments["lane"], running[own] = own, (launch, _Footprint([launch]))
+            launch.arguments["lane"] = own
+            running[own][0].append(launch)
+            running[own][1].add(launch)
         result.append(launch)
     for lane in list(running):
         join(lane)

@@ -8,14 +8,14 @@ from typing import Any
 import cupy
 
 from demitasse.backends.cuda.card import Card
-from demitasse.backends.cuda.libraries import LANES
+from demitasse.backends.cuda.libraries import SUM_LANE
 
 
 class Streams:
     """One for each lane. They only ever record, and do not wait for the default stream, so other threads work on."""
 
     def __init__(self) -> None:
-        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(LANES)]
+        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(SUM_LANE + 1)]
         self._events: list[Any] = []
 
     def address(self, lane: int) -> int:

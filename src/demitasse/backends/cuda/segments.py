@@ -106,7 +106,8 @@ class CudaSegment:
     def _record(self, bases: _Bases, streams: Streams) -> None:
         for launch in self._launches:
             if lane := launch.arguments.get("lane", 0):
-                streams.follow(lane, 0)
+                for other in 0, *launch.arguments.get("follows", ()):
+                    streams.follow(lane, other)
             elif "join" in launch.arguments:
                 streams.follow(0, launch.arguments["join"])
             self._start(launch, bases, streams.address(lane))

@@ -11,7 +11,8 @@ from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError
 from demitasse.caffe.layer import Blobs, Layer, Resumable
 from demitasse.caffe.settings import next_seed
-from demitasse.core.spec import Array, Shape
+from demitasse.core.device import Device, sent_ahead
+from demitasse.core.spec import Array, Shape, float32
 from demitasse.data.background import ReadAhead
 
 # Each batch is an array for each top. None in between marks a point at which the thread may be stopped.
@@ -57,7 +58,7 @@ class PrefetchingLayer(Layer, Resumable):
 
     def _go_to(self, place: Place) -> Sequence[Shape]:
         batches, shapes = self._open(place)
-        self._batches = ReadAhead(batches, depth=max(self.layer_param.data_param.prefetch, 1))
+        self._batches = ReadAhead(batches, max(self.layer_param.data_param.prefetch, 1), _sent)
         self._place, self._process = place, os.getpid()
         return shapes
 
@@ -75,6 +76,10 @@ class PrefetchingLayer(Layer, Resumable):
     def _resume(self, progress: Mapping[str, Array]) -> None:
         seed, samples = progress["place"].tolist()
         self._go_to(Place(seed, samples, *self._part))
+
+
+def _sent(device: Device, batch: Sequence[Array]) -> Any:
+    return sent_ahead(device, [values.astype(float32, copy=False) for values in batch])
 
 
 def first_sample(options: Any, place: Place) -> int:

@@ -49,4 +49,7 @@ class NcclCommunicator:
             with np.errstate(all="ignore"):
                 target[...] = _JOINS[op](arrays, 0)
 
-        _group.append((stream, work))
+        if _group is None:
+            card.enqueue(stream, work)
+        else:
+            _group.append((stream, work))

@@ -37,9 +37,11 @@ def memcpyAsync(dst, src, size, kind, stream):
     sides = card.is_on_card(src, size), card.is_on_card(dst, size)
     if sides != (kind != memcpyHostToDevice, kind != memcpyDeviceToHost) or not hasattr(this_thread, "device"):
         raise CUDARuntimeError("cudaErrorInvalidValue")
-    card.counts[{1: "uploaded", 2: "downloaded", 3: "copied"}[kind]] += size
-    if kind == memcpyHostToDevice:
+    if kind != memcpyDeviceToHost:
         card.being_read.add(src)
+    if stream and kind == memcpyHostToDevice:
+        return card.send(stream, dst, src, size)
+    card.counts[{1: "uploaded", 2: "downloaded", 3: "copied"}[kind]] += size
     card.enqueue(stream, lambda: ctypes.memmove(dst, src, size))
 
 
