@@ -90,6 +90,7 @@ def test_a_buckets_sum_runs_beside_the_rest_of_the_backward_pass(counts, small_b
     assert stream not in map(graph.stream_of, convolutions)
     for number, node in enumerate(sums):
         assert graph.before(node) & {*gradients, *sums} == {*gradients[: number + 1], *sums[:number]}
+        assert max(graph.before(node) & set(convolutions)) == gradients[number]
     for node in convolutions:  # none waits for a sum, nor does the main stream wait for the gradient that one needs
         assert graph.before(node).isdisjoint(sums)
     assert gradients[0] not in graph.before(gradients[1])
