@@ -21,7 +21,7 @@ ZOO = Path(__file__).parents[3] / "shared" / "conformance" / "zoo"
 
 # Under DEMITASSE_COMPILE=always these cases run no plan, and all others run at least one.
 WITHOUT_A_PLAN = {
-    "its net only reads or writes data": ["data/*", "files/leveldb.*", "files/lmdb.*"],
+    "its net only reads or writes data": ["data/Data.*", "data/[HIMW]*", "files/leveldb.*", "files/lmdb.*"],
     "it only parses or saves a file": ["files/parse.*", "files/write.caffemodel", "files/write.caffemodel_has_splits"],
     "Filter's sizes follow its data, so it runs eagerly": ["layers/Filter.none_selected", "layers/Filter.two_blobs"],
     "its net has only Python layers": [

@@ -84,7 +84,6 @@ WITHOUT_A_PLAN = {
         "dygraph/data_loader",
     ],
     "its loop or branch depends on fed values": [
-        "control/while_with_fed_trip_count",
         "control/while_loop_until_converged",
         "control/if_else_splits_rows",
         "control/beam_search_decoder*",
