@@ -1,7 +1,8 @@
 """The zoo's nets as ONNX: whether each export agrees with `import caffe`, and which runs a classifier faster.
 
 A net without trained weights gets the seeded ones of the zoo's runner. The race is on one picture, against ONNX Runtime
-with all its optimisations. A speed is its time over ours, so above 1 we are faster.
+with all its optimisations. A speed is its time over ours, so above 1 we are faster. We run each net in two ways:
+through `import caffe`, and as the compiled Module of `open_model`.
 """
 
 import argparse
@@ -52,19 +53,26 @@ def session_of(path, threads):
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-def check(zoo, case, folder, threads, free_batch):
-    """Export it as the command would. Return the export, and its largest difference from Caffe's blobs."""
+def opened(zoo, case, net, inputs):
     import demitasse as dm
-    from demitasse.exporting.checking import difference
     from demitasse.nn.weights import weights_of
 
-    net, inputs = caffe_net(zoo, case)
     weights, shapes = zoo / case["weights"] if "weights" in case else None, {k: x.shape for k, x in inputs.items()}
     model = dm.open_model(zoo / case["prototxt"], weights, input_shape=shapes, untrained=not weights)
     if not weights:
         for name, variable in weights_of(model).items():
             layer, _, place = name.rpartition(".")
             variable.assign(net.params[layer][int(place)].data)
+    return model
+
+
+def check(zoo, case, folder, threads, free_batch):
+    """Export it as the command would. Return the export, and its largest difference from Caffe's blobs."""
+    import demitasse as dm
+    from demitasse.exporting.checking import difference
+
+    net, inputs = caffe_net(zoo, case)
+    model = opened(zoo, case, net, inputs)
     export = dm.export_onnx(model, inputs, folder / "net.onnx", free_batch=free_batch, cut_unsupported=True)
     del model
     np.savez(folder / "inputs.npz", **inputs)
@@ -73,12 +81,21 @@ def check(zoo, case, folder, threads, free_batch):
     return export, max(difference(y, net.blobs[name].data) for name, y in zip(export.outputs, results, strict=True))
 
 
-def our_step(zoo, case, threads):
+def caffe_step(zoo, case, threads):
     import demitasse as dm
 
     dm.set_threads(threads)
     net, inputs = caffe_net(zoo, case)
     return lambda: net.forward(**inputs)
+
+
+def opened_step(zoo, case, threads):
+    import demitasse as dm
+
+    dm.set_threads(threads)
+    net, inputs = caffe_net(zoo, case)
+    model, (pictures,) = dm.compile(opened(zoo, case, net, inputs)), inputs.values()
+    return lambda: model(pictures).numpy()
 
 
 def their_step(folder, threads):
@@ -93,7 +110,7 @@ def main():
     parser.add_argument("nets", nargs="*", help="names of nets, after the zoo's folder if that is given. Default: all")
     parser.add_argument("--zoo", type=Path, default=ZOO, help="default: ../shared/conformance/zoo")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=7, help="turns of each side; 0 only checks the exports")
+    parser.add_argument("--rounds", type=int, default=11, help="turns of each side; 0 only checks the exports")
     parser.add_argument("--seconds", type=float, default=0.2, help="of each turn")
     parser.add_argument("--classifiers", action="store_true", help="leave out the nets that do not race")
     parser.add_argument("--free-batch", action="store_true", help="export with a free batch size")
@@ -114,9 +131,9 @@ def main():
     import demitasse as dm
 
     dm.set_threads(args.threads)
-    print("| Net | Difference | Ends before | Ours, ms | ONNX Runtime, ms | Our speed |")
+    print("| Net | Difference | Ends before | ONNX Runtime, ms | `import caffe` | `open_model` |")
     print("| --- " * 6 + "|")
-    speeds, failed = {}, []
+    speeds, failed = {"import caffe": {}, "open_model": {}}, []
     for name in args.nets or [name for name in cases if name in CLASSIFIERS or not args.classifiers]:
         with tempfile.TemporaryDirectory() as scratch:
             folder, cells = Path(scratch), [""] * 3
@@ -129,14 +146,18 @@ def main():
             if not error <= TOLERANCE:
                 failed.append(name)
             elif name in CLASSIFIERS and args.rounds:
-                recipes = (our_step, zoo, cases[name], args.threads), (their_step, folder, args.threads)
-                ours, theirs = alternate(recipes, args.rounds, args.seconds)
-                speeds[name] = statistics.median(b / a for a, b in zip(ours.times, theirs.times, strict=True))
-                cells = [f"{ours.ms:.2f}", f"{theirs.ms:.2f}", ratio(theirs.times, ours.times)]
+                recipes = [(step, zoo, cases[name], args.threads) for step in (caffe_step, opened_step)]
+                *ours, theirs = alternate([*recipes, (their_step, folder, args.threads)], args.rounds, args.seconds)
+                for found, side in zip(speeds.values(), ours, strict=True):
+                    found[name] = statistics.median(b / a for a, b in zip(side.times, theirs.times, strict=True))
+                cells = [f"{theirs.ms:.2f}", *(ratio(theirs.times, side.times) for side in ours)]
         print("|", " | ".join([name, f"{error:.0e}", ", ".join(export.cut), *cells]), "|", flush=True)
-    if speeds:
-        mean, worst = statistics.geometric_mean(speeds.values()), min(speeds, key=speeds.get)
-        print(f"\nGeometric mean of {len(speeds)}: {mean:.2f}x. Lowest: {speeds[worst]:.2f}x, on {worst}.")
+    for way, found in speeds.items():
+        if found:
+            mean, worst = statistics.geometric_mean(found.values()), min(found, key=found.get)
+            print(
+                f"\n{way}: a geometric mean of {mean:.2f}x over {len(found)}. Lowest: {found[worst]:.2f}x, on {worst}."
+            )
     if failed:
         print(f"\nNot exported to {TOLERANCE:g}: {', '.join(failed)}")
     return int(bool(failed))

@@ -143,7 +143,9 @@ struct Conv : Kernel {
 
   // Sharing out a band's columns and pixels changes no bit unless the sink sums, so it follows the number of threads.
   bool run(const Run& run) const override {
-    const Index wanted = sink.has_sums() ? 1 : divide_up(std::min<Index>(tasks, 4 * run.threads), bands.parts);
+    // Three tasks on two threads take as long as four.
+    const Index even = tasks < run.threads ? tasks : round_up(std::min<Index>(tasks, 4 * run.threads), run.threads);
+    const Index wanted = sink.has_sums() ? 1 : divide_up(even, bands.parts);
     const Split slices(units.count, std::max(units.parts, wanted));
     const Index shares = sink.empty() ? std::clamp<Index>(wanted / slices.parts, 1, 1 + gather.most_pixels() / 16) : 1;
     const bool whole_pixels = slices.parts == 1, sinks_at_once = whole_pixels || !sink.has_sums();

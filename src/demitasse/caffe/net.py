@@ -223,7 +223,10 @@ class Net(NetCore):
     def _named(self, usual: Sequence[str], more: Iterable[str] | None) -> dict[str, Activation]:
         if isinstance(more, str):
             raise UsageError(f"got the name {more!r}, but needs a list of names, such as [{more!r}]")
-        return {name: self.blobs[name] for name in (*usual, *(more or ()))}
+        blobs, named = self.blobs, {}
+        for name in usual if more is None else (*usual, *more):
+            named[name] = blobs[name]
+        return named
 
 
 def _copied(views: Mapping[str, Array]) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """Runs consecutive function layers as one plan, between the blobs that they read and write."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Protocol
@@ -13,7 +14,7 @@ from demitasse.caffe.flow import Flow, Gradients, Seeds
 from demitasse.caffe.passes import Latest, Pass
 from demitasse.compiler.compiled import Compiled
 from demitasse.core.changes import Watch
-from demitasse.core.context import record
+from demitasse.core.context import context, record
 from demitasse.core.pins import Pinned, Pins
 from demitasse.core.spec import Shape
 from demitasse.core.tensor import Tensor
@@ -21,6 +22,7 @@ from demitasse.core.variable import Variable
 
 _MOST_SHAPES = 16  # of the inputs, for which the other blobs' shapes are remembered
 _MOST_VIEWS = 4  # sets of observed blobs, whose forward plans are kept
+_AS_IT_IS = nullcontext()
 _shape_of = attrgetter("_shape")
 
 
@@ -69,7 +71,7 @@ class Run:
         inputs = self._prepare()
         shown, this = self._begin(inputs, {})
         try:
-            with record(False):
+            with record(False) if context.recording else _AS_IT_IS:
                 self.compiled = self._forward_showing(shown)
                 data = self.compiled(*inputs)
         except BaseException:

@@ -53,7 +53,7 @@ class Store:
             # Since its base is no array, NumPy makes this the base of whatever is cut from it.
             root = np.frombuffer(self._writable().data, float32)
             self._root = weakref.ref(root)
-        return root[: math.prod(shape)].reshape(shape)
+        return np.ndarray(shape, float32, root)
 
     def read(self, shape: Shape) -> Tensor:
         if not self._shown:
@@ -78,7 +78,7 @@ class Store:
 
     def promise(self, content: Content) -> bool:
         """Write, but leave living views as they are until someone looks again. Return `is_observed`, as it was."""
-        was_observed = self._was_read or self._root() is not None
+        was_observed = self._was_read or (self._root is not _no_root and self._root() is not None)
         self._content, self._shown, self._was_read = content, False, False
         return was_observed
 
@@ -121,7 +121,7 @@ class Store:
                 self._writable().fill(content)
             else:
                 values = content._array()
-                self._writable()[: values.size].reshape(values.shape)[...] = values
+                np.ndarray(values.shape, float32, self._writable())[...] = values
             self._shown = True
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 from operator import attrgetter
 from types import MethodType
 from typing import Any, NoReturn
@@ -26,6 +27,7 @@ from demitasse.core.variable import is_variable_memory, transaction, watch_kinds
 from demitasse.ops.ragged import Ragged
 
 _DATA = Tensor, np.ndarray, np.generic, Ragged
+_PLAIN = frozenset([Tensor, np.ndarray])
 _kind_of = attrgetter("_value.spec", "_variable")
 _MOST_PLANS = 16  # of one function
 _PATIENCE = 8  # new kinds of call in a row, after which a kind must come twice to be worth a plan
@@ -44,7 +46,7 @@ def _is_data(item: Any) -> bool:
 
 def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Any]:
     """Most calls have only tensors and arrays, and need no walk."""
-    if not kwargs and {Tensor, np.ndarray}.issuperset(map(type, args)):
+    if not kwargs and _PLAIN.issuperset(map(type, args)):
         return list(args), _plain_structure(len(args))
     return tree.flatten((args, kwargs), _is_data)
 
@@ -56,7 +58,9 @@ def _plain_structure(count: int) -> Any:
 
 def _borrowed(x: Any) -> Tensor:
     """A plan only reads its arguments and keeps none, so an array needs no copy unless the plan may change it."""
-    return x if isinstance(x, Tensor) else Tensor(Value.of(as_array(x, copy=is_variable_memory(x) or None)))
+    if isinstance(x, Tensor):
+        return x
+    return Tensor(Value.of(as_array(x, copy=(x.base is not None and is_variable_memory(x)) or None)))
 
 
 def _firsts(arguments: list[Tensor]) -> tuple[int, ...]:
@@ -100,10 +104,10 @@ class Compiled:
         leaves, structure = _flattened(args, kwargs)
         mode = _mode()
         # Ragged batches hardly ever repeat their shapes, so no plan would be used twice.
-        if context.trace or mode == "never" or any(isinstance(leaf, Ragged) for leaf in leaves):
+        if context.trace or mode == "never" or any(map(isinstance, leaves, repeat(Ragged))):
             return self._eagerly(leaves, structure)
         arguments = list(map(tensor if context.recording else _borrowed, leaves))
-        layouts = [layout.strides_of(x._held()) for x in arguments]
+        layouts = list(map(layout.strides_of, map(Tensor._held, arguments)))
         setting = context.recording, context.layer, observed_names(), active_backend()
         key = structure, tuple(map(_kind_of, arguments)), _firsts(arguments), tuple(layouts), setting
         try:
@@ -162,7 +166,7 @@ class Compiled:
         return restless
 
     def _remember(self, entry: _Entry) -> None:
-        if self._entries[:1] != [entry]:
+        if not self._entries or self._entries[0] is not entry:
             self._entries = [entry, *(other for other in self._entries if other is not entry)][:_MOST_PLANS]
         self._latest = entry.replay
 

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class _Executable:
         self.lowered = lowered = lower(graph, backend, layouts + [v._strides for v in variables], len(layouts))
         held = zip(variables, graph.inputs[len(layouts) :], lowered.inputs[len(layouts) :], strict=True)
         self.variables = [(v, p.buffer.slot, p.strides, value in graph.updates) for v, value, p in held]
+        self._assigned = [each for each in self.variables if each[-1]]
         self.parts: list[tuple[Segment | None, list[Launch]]] = []
         for native, group in itertools.groupby(lowered.launches, lambda launch: launch.kernel is not None):
             launches = list(group)
@@ -52,9 +54,11 @@ class _Executable:
         lowered, threads = self.lowered, get_threads()
         memories = lowered.slots.copy()
         memories[1 : 1 + len(inputs)] = inputs
-        outputs = _in_one_block(lowered.outputs) if together else [allocate() for _, allocate in self.allocators]
-        for (slot, _), memory in zip(self.allocators, outputs, strict=True):
-            memories[slot] = memory
+        outputs = _in_one_block(lowered.outputs) if together else []
+        for number, (slot, allocate) in enumerate(self.allocators):
+            if not together:
+                outputs.append(allocate())
+            memories[slot] = outputs[number]
         if threads not in self.sizes:
             workspace = max((segment.workspace_bytes(threads) for segment in self.segments), default=0)
             self.sizes[threads] = lowered.arena_bytes + workspace
@@ -72,9 +76,8 @@ class _Executable:
                     segment, launches = self._after(launches, failed)
         finally:
             return_arena(arena)
-            for variable, slot, strides, assigned in self.variables:
-                if assigned:
-                    variable._written(memories[slot], strides)
+            for variable, slot, strides, _ in self._assigned:
+                variable._written(memories[slot], strides)
         return outputs
 
     def derive(self) -> list[Array]:
@@ -100,6 +103,12 @@ def _executable(
 def _allocator(y: Placed) -> Callable[[], Array]:
     allocate: Callable[..., Array] = layout.allocate if y.buffer.size > _SMALL else np.empty
     return partial(allocate, y.buffer.size // y.dtype.itemsize, y.dtype)
+
+
+def _shaper(y: Placed) -> Callable[[Array], Array]:
+    if y.strides == layout.dense(y.shape):
+        return methodcaller("reshape", y.shape)
+    return partial(layout.shaped, shape=y.shape, dtype=y.dtype, strides=y.strides)
 
 
 def _in_one_block(outputs: list[Placed]) -> list[Array]:
@@ -152,6 +161,7 @@ class Plan:
         self._main = _executable(
             rest, backend, derived_layouts + layouts, [v for x, v in variable_of.items() if x in read]
         )
+        self._shapers = list(map(_shaper, self._main.lowered.outputs))
 
     @property
     def kernels(self) -> list[KernelInfo]:
@@ -178,5 +188,6 @@ class Plan:
                 return self._main([*derived[1], *arrays], len(derived[1]))
             arrays = list(map(np.asarray, arrays))
         outputs = self._main([*derived[1], *map(layout.memory_of, arrays, self._layouts)])
-        places = zip(outputs, self._main.lowered.outputs, strict=True)
-        return [layout.shaped(memory, y.shape, y.dtype, y.strides) for memory, y in places]
+        for number, shaped in enumerate(self._shapers):
+            outputs[number] = shaped(outputs[number])
+        return outputs

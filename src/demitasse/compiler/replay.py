@@ -27,6 +27,7 @@ class Replay:
         tensors = [leaf.rows if isinstance(leaf, Ragged) else leaf for leaf in leaves]
         # Offsets that a whole trace made can only have come from shapes, so they hold for every call.
         self._offsets = {place: leaf.offsets for place, leaf in enumerate(leaves) if isinstance(leaf, Ragged)}
+        self._is_plain_list = type(leaving) is list and all(type(item) is Tensor for item in leaving)
         self._feeds = list(trace.feeds.values())
         graph = Graph(
             [*(stand_in._value for stand_in, _ in trace.arguments), *trace.feeds, *trace.reads.values()],
@@ -41,12 +42,14 @@ class Replay:
 
     def _outputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         assert self.plan
-        return [Tensor(Value.of(array)) for array in self.plan._run([x._held() for x in arguments])]
+        return list(map(Tensor, map(Value.of, self.plan._run(list(map(Tensor._held, arguments))))))
 
     def __call__(self, arguments: Sequence[Tensor]) -> Any:
         if self._feeds:
             arguments = [*arguments, *(Tensor(Value.of(source())) for source in self._feeds)]
         outputs: list[Any] = self._outputs(arguments)
+        if self._is_plain_list:
+            return outputs
         for place, offsets in self._offsets.items():
             outputs[place] = Ragged(outputs[place], offsets)
         if not self._has_more:
