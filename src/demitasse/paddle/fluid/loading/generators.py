@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DemitasseWarning
@@ -76,25 +76,25 @@ class GeneratorLoader:
 
     def set_sample_generator(
         self, reader: Reader, batch_size: int, drop_last: bool = True, places: Places = None
-    ) -> Self:
+    ) -> "GeneratorLoader":
         """Take a reader of samples, each a tuple with a field for each input. Further fields get a warning."""
         require_reader(reader, _WHO)
         if self._names and not any(x.lod_level for x in self._feed_list or ()):
             reader = _without_spare_fields(reader, self._names)
         return self.set_sample_list_generator(batch(reader, batch_size, drop_last), places)
 
-    def set_sample_list_generator(self, reader: Reader, places: Places = None) -> Self:
+    def set_sample_list_generator(self, reader: Reader, places: Places = None) -> "GeneratorLoader":
         """Take a reader of lists of samples. For a program they are converted as by a DataFeeder."""
         if self._is_dygraph:
             return self._set(lambda samples: tensors_of(columns(samples), None), reader, places)
         return self._set(DataFeeder(self._feed_list or (), CPUPlace())._tensors, reader, places)
 
-    def set_batch_generator(self, reader: Reader, places: Places = None) -> Self:
+    def set_batch_generator(self, reader: Reader, places: Places = None) -> "GeneratorLoader":
         """Take a reader of batches, each with an array or a LoDTensor for each input."""
         count = None if self._names is None else len(self._names)
         return self._set(lambda fields: tensors_of(fields, count), reader, places)
 
-    def _set(self, convert: Any, reader: Reader, places: Places) -> Self:
+    def _set(self, convert: Any, reader: Reader, places: Places) -> "GeneratorLoader":
         require_reader(reader, _WHO)
         if (count := place_count(places, _WHO)) > 1 and self._is_dygraph:
             raise ArgumentError(f"{_WHO} got {count} places, but in dygraph mode needs one")
@@ -112,7 +112,7 @@ class GeneratorLoader:
             raise ArgumentError(f"the loader was made with iterable={self.iterable}, so {use}")
         return self._batches
 
-    def __call__(self) -> Self:
+    def __call__(self) -> "GeneratorLoader":
         return self
 
     def __iter__(self) -> Pass:
