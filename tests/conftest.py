@@ -1,4 +1,5 @@
 import signal
+from importlib.util import find_spec
 
 import pytest
 
@@ -18,6 +19,11 @@ def same_seeds():
 @pytest.fixture(autouse=True)
 def gpu_notice_not_yet_given():
     devices._give_notice.cache_clear()
+
+
+@pytest.fixture(autouse=not find_spec("plyvel"))
+def skipped_at_a_leveldb(monkeypatch):
+    monkeypatch.setattr("demitasse.caffe.feeding.leveldb_folders._plyvel", lambda: pytest.importorskip("plyvel"))
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import tempfile
 
 import lmdb
 import numpy as np
-import plyvel
 import pytest
 
 from demitasse.caffe.feeding import databases, lmdb_folders
@@ -87,7 +86,7 @@ def test_a_compressed_leveldb_is_read_while_open_and_left_untouched(tmp_path, mo
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     records = {b"%04d" % n: bytes([n]) * 5000 for n in range(200)}
-    with plyvel.DB(str(folder), create_if_missing=True, compression="snappy") as database:
+    with pytest.importorskip("plyvel").DB(str(folder), create_if_missing=True, compression="snappy") as database:
         for key, value in records.items():
             database.put(key, value)
         database.compact_range(start=b"0", stop=b"9")
@@ -105,7 +104,7 @@ def test_a_compressed_leveldb_is_read_while_open_and_left_untouched(tmp_path, mo
 
 def test_a_damaged_leveldb_is_an_error(tmp_path):
     folder = write(tmp_path / "db", "leveldb", assorted(50))
-    plyvel.DB(str(folder)).close()  # which moves the log into a table
+    pytest.importorskip("plyvel").DB(str(folder)).close()  # which moves the log into a table
     [table] = folder.glob("*.ldb")
     table.write_bytes(bytes(100) + table.read_bytes()[100:])
     with pytest.raises(DataError, match=r"cannot read the database .*db: Corruption"):
