@@ -141,6 +141,7 @@ def test_a_recorded_case(label, cases, monkeypatch):
     monkeypatch.setattr(Replay, "__call__", lambda *arguments: replays.append(1) or call(*arguments))
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".* is multi-threaded, use of fork")  # Python's own, from 3.12 on
         got = RUNNER["run_case"](cases(group)[name], 120)
     assert RUNNER["compare"](got, EXPECTED[group][name]) == []
     assert bool(warned) == listed(label, WARNING), [str(warning.message) for warning in warned]
