@@ -29,7 +29,8 @@ Arrays = dict[str, NDArray[np.floating]]
 Result = tuple[str, float, float]  # what was compared, the difference, and the most that it may be
 
 PICTURES, SIDE, CLASSES = 48, 12, 4
-SNAPSHOT_AT, LAST_ITERATION = 10, 20
+# Caffe resumes at the first record, and we where we stopped. So the snapshot falls at the end of an epoch.
+SNAPSHOT_AT, LAST_ITERATION = 12, 24
 
 # Run by either side's Python, of which Caffe's is 3.6: PROBE OUT NET [WEIGHTS]. It saves the net's parameters if it is
 # given weights, and else the first batch.
