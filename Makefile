@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 # These folders run once: they set the compile mode themselves, or test something other than the engine.
-IN_ANY_MODE := $(addprefix --ignore tests/,backends compiler data gpu io manual ranks reference)
+IN_ANY_MODE := $(addprefix --ignore tests/,backends compiler data gpu io manual paddle_data ranks reference runner)
+# So does the zoo, for its size.
+IN_ANY_MODE += -k 'not the_published_models_that'
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses logical --maxprocesses 8 --dist loadfile
 
