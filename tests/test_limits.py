@@ -42,6 +42,16 @@ def test_a_caffe_net_larger_than_memory(small_machine, in_own_folder, size, outp
         net_of(source + layer("InnerProduct", "fc", "in", f"inner_product_param {{ num_output: {outputs} }}"))
 
 
+def test_an_empty_batch_of_huge_pictures(small_machine, in_own_folder):
+    def pooled(height):
+        source = layer("Input", "in", "", f"input_param {{ shape {{ dim: [0, 2, {height}, 6] }} }}")
+        return net_of(source + layer("Pooling", "pool", "in", "pooling_param { pool: AVE kernel_size: 2 stride: 2 }"))
+
+    assert pooled(6).blobs["pool"].data.shape == (0, 2, 3, 3)
+    with pytest.raises(dm.LimitError, match=r"layer in .* GiB"):
+        pooled(2**24)
+
+
 def nested(depth, wrap, item):
     for _ in range(depth):
         item = wrap(item)

@@ -24,7 +24,8 @@ def _checked(dims: tuple[int, ...]) -> Shape:
         raise ShapeError(f"a blob got the sizes {dims}, but needs whole numbers, as in reshape(*shape)") from None
     if min(shape, default=0) < 0:
         raise ShapeError(f"a blob got the shape {shape}, but needs sizes of at least 0")
-    require_room(4 * math.prod(shape), f"a blob of the shape {shape}")
+    # An empty blob counts as if it had one sample, since layers make tables along its other axes.
+    require_room(4 * math.prod(filter(None, shape)), f"a blob of the shape {shape}")
     return shape
 
 
