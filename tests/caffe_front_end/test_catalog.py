@@ -233,7 +233,7 @@ def traced_ops(function, shapes):
         ("Pooling", POOL("kernel_size: 2 stride: 2"), lambda: nn.MaxPool2d(2, ceil_mode=True), 1),
         ("Pooling", POOL("kernel_size: 5 pool: AVE"), nn.GlobalAvgPool, 1),
         ("ReLU", "", nn.ReLU, 1),
-        ("Softmax", "", nn.Softmax, 1),
+        ("Softmax", "", lambda: nn.Softmax(1), 1),
         ("Dropout", "", lambda: lambda x: ops.dropout(x, 0.5, ops.RandomStream(0)), 1),
         ("Eltwise", "eltwise_param { coeff: [1, 1] }", lambda: ops.add, 2),
     ],

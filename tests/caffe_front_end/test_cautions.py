@@ -118,3 +118,14 @@ def test_a_loss_that_is_not_finite_names_the_first_bad_layer(settings):
     with pytest.raises(dm.NonFiniteError, match=r"iteration 0 .* It first appears in layer logs \(Log, .*\)"):
         solver.step(1)
     np.testing.assert_array_equal(weights_of(solver.net), before)
+
+
+def test_warnings_point_to_the_line_of_the_program():
+    net_of().save("all")
+    with open("renamed", "w") as file:
+        file.write(MLP.replace('name: "b"', 'name: "new"'))
+    with pytest.warns(dm.DemitasseWarning) as given:
+        net = caffe.Net("renamed", caffe.TRAIN, weights="all")
+        net.blobs["label"].data[1] = 1.25
+        net.forward()
+    assert [warning.filename for warning in given] == [__file__] * 2

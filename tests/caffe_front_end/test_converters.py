@@ -78,7 +78,7 @@ def test_unreadable_pictures_are_reported_and_left_out(capfd):
     assert convert_imageset.main(["in/", "in/list", "db"]) == 0
     assert list(stored()) == ["00000001_a.png"]
     log = capfd.readouterr().err
-    assert all(words in log for words in ("line 1) does not exist", "line 3): it needs", "2 of the 3 pictures"))
+    assert all(words in log for words in ("line 1) does not exist", "line 3): it is text", "2 of the 3 pictures"))
 
 
 def test_a_mean_needs_one_size(capfd):

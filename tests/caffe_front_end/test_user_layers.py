@@ -134,7 +134,7 @@ def test_statistics_and_state_advance_once_a_pass_and_only_the_first_are_saved()
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda layer, x: np.ones(3), "returned a ndarray, but needs to return tensors"),
+        (lambda layer, x: np.ones(3), "returned an ndarray, but needs to return tensors"),
         (lambda layer, x: (x, x), "it has 1 tops in the net, but makes 2"),
         (lambda layer, x, y: x, "it has 1 bottom, but needs 2"),
         (lambda layer, x: x * float(x.sum()), "reads a tensor's values"),

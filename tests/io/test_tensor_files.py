@@ -64,5 +64,5 @@ def test_a_wrong_path_is_explained(tmp_path):
         read_tensors(tmp_path / "nowhere")
     with pytest.raises(MissingFileError, match="is a folder"):
         read_tensors(tmp_path)
-    with pytest.raises(ArgumentError, match="NoneType, but needs the path"):
+    with pytest.raises(ArgumentError, match="got None, but needs the path"):
         read_tensors(None)

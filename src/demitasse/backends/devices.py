@@ -3,14 +3,14 @@
 import functools
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from demitasse.core import device as on_device
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
 from demitasse.core.extras import install_command
+from demitasse.core.warning import warn
 
 if TYPE_CHECKING:
     from demitasse.backends.cuda.card import Card
@@ -218,4 +218,4 @@ def _checked_precision(precision: str, what: str) -> str:
 
 @functools.cache  # Python forgets what it has warned of whenever any library touches the filters
 def _give_notice() -> None:
-    warnings.warn("DEMITASSE_DEVICE is cpu, so the CPU stands in for the GPU", DemitasseWarning, stacklevel=1)
+    warn("DEMITASSE_DEVICE is cpu, so the CPU stands in for the GPU")

@@ -1,6 +1,5 @@
 """Warnings of mistakes that Caffe passes over in silence. A net looks for each once."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from demitasse.caffe.layer import FunctionLayer
 from demitasse.caffe.node import Node
 from demitasse.caffe.parameters import Learnable
-from demitasse.core.errors import DemitasseWarning
+from demitasse.core.warning import warn
 from demitasse.io.matching import listed
 
 
@@ -23,7 +22,7 @@ def of_zero_weights(learnables: Sequence[Learnable]) -> None:
         and not np.asarray(each.blob._value()).any()
     ]
     if labels:
-        _warn(
+        warn(
             f"the weights of {_layers(labels)} are all zero as training starts, so no gradient passes them at first, "
             'and their units may stay alike. Give a `weight_filler`: "xavier", or "constant" if zeros are meant'
         )
@@ -32,7 +31,7 @@ def of_zero_weights(learnables: Sequence[Learnable]) -> None:
 def of_empty_statistics(nodes: Sequence[Node]) -> None:
     """Before the first forward pass."""
     if labels := [node.label for node in nodes if _uses_empty_statistics(node)]:
-        _warn(
+        warn(
             f"the stored statistics of {_layers(labels)} are empty, so the results mean nothing. "
             "Load trained weights, or set `use_global_stats: false`"
         )
@@ -49,7 +48,7 @@ def _uses_empty_statistics(node: Node) -> bool:
 
 def of_idle_backward(nodes: Sequence[Node]) -> None:
     if not any(node.needs_backward for node in nodes):
-        _warn(
+        warn(
             "backward can give only zeros, since no layer lies between a learnt parameter and a loss. "
             "Put `force_backward: true` at the top of the net's file"
         )
@@ -57,7 +56,3 @@ def of_idle_backward(nodes: Sequence[Node]) -> None:
 
 def _layers(labels: Sequence[str]) -> str:
     return f"layer{'s' * (len(labels) > 1)} {listed(labels)}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DemitasseWarning, stacklevel=2)

@@ -12,6 +12,7 @@ from demitasse.caffe.errors import UsageError
 from demitasse.caffe.net import Net
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.errors import ShapeError
+from demitasse.core.wording import a_type
 from demitasse.data import picture_arrays
 from demitasse.data.blocks import Array
 
@@ -33,7 +34,7 @@ class PictureNet(Net):
         super().__init__(model_file, caffe_pb2.TEST, weights=pretrained_file)
         if not self.inputs or len(self._input_shape()) != 4:
             raise UsageError(
-                f"a {type(self).__name__} needs a net whose first input has the shape N, C, H, W; "
+                f"{a_type(self)} needs a net whose first input has the shape N, C, H, W; "
                 "use the model's deploy file, which has an Input layer in place of data layers"
             )
         name = self.inputs[0]

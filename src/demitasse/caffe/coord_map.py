@@ -13,6 +13,7 @@ import numpy as np
 
 from demitasse.caffe.net_spec import Function, Top
 from demitasse.core.errors import DemitasseError, DTypeError
+from demitasse.core.wording import with_article
 from demitasse.data.picture_arrays import Coordinates, window_span
 
 __all__ = [
@@ -55,10 +56,10 @@ def conv_params(fn: Function) -> tuple[int, Any, Any, Any]:
     given = _keywords(fn, "convolution_param", "pooling_param")
     if per_axis := sorted(_PER_AXIS.intersection(given)):
         raise ImpossibleCropError(
-            f"coord_map needs kernel_size, stride and pad, but a {fn.type_name} has {per_axis[0]}"
+            f"coord_map needs kernel_size, stride and pad, but {with_article(fn.type_name)} has {per_axis[0]}"
         )
     if "kernel_size" not in given:
-        raise UndefinedMapException(f"a {fn.type_name} with no kernel_size has no map of coordinates")
+        raise UndefinedMapException(f"{with_article(fn.type_name)} with no kernel_size has no map of coordinates")
     span = window_span(given["kernel_size"], given.get("dilation", 1))
     return given.get("axis", 1), np.atleast_1d(given.get("stride", 1)), span, np.atleast_1d(given.get("pad", 0))
 
@@ -84,7 +85,9 @@ def coord_map(fn: Function) -> Map:
         axis, stride, span, pad = conv_params(fn)
         centres = Coordinates.of_windows(span, stride, pad)
         return axis, *(centres if fn.type_name == "Deconvolution" else centres.inverse())
-    raise UndefinedMapException(f"a {fn.type_name} has no map; if it moves no pixel, add it to PASS_THROUGH_LAYERS")
+    raise UndefinedMapException(
+        f"{with_article(fn.type_name)} has no map; if it moves no pixel, add it to PASS_THROUGH_LAYERS"
+    )
 
 
 def compose(base_map: Map, next_map: Map) -> Map:

@@ -1,6 +1,5 @@
 """Crop layers without offsets. The forks behind FCN and HED worked those out, where BVLC Caffe crops at 0."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,8 @@ from demitasse.caffe import coord_map
 from demitasse.caffe.files import extensions
 from demitasse.caffe.net_spec import Function, Top
 from demitasse.caffe.wiring import label_of, mistake_in
-from demitasse.core.errors import DemitasseError, DemitasseWarning
+from demitasse.core.errors import DemitasseError
+from demitasse.core.warning import warn
 
 extensions.declare("crop_param", [extensions.Field("align", bool)])
 
@@ -34,12 +34,10 @@ def align_crops(layers: Sequence[Any], everywhere: bool) -> None:
         tops.update(zip(layer.top, Function(kind, bottoms, {**options, "ntop": len(layer.top)}).tops, strict=True))
     if shifted:
         more = f", and {len(shifted) - _MOST_NAMED} more" * (len(shifted) > _MOST_NAMED)
-        warnings.warn(
+        warn(
             f"a Crop without an offset starts at 0, as in BVLC Caffe, which shifts {', '.join(shifted[:_MOST_NAMED])}"
             f"{more}. If the net is from a fork that aligns crops, as HED is, write `crop_param {{ align: true }}` or "
-            "call `caffe.Net(..., align_crops=True)`; `crop_param { offset: 0 }` keeps the shift",
-            DemitasseWarning,
-            5,
+            "call `caffe.Net(..., align_crops=True)`; `crop_param { offset: 0 }` keeps the shift"
         )
 
 

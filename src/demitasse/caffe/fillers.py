@@ -13,6 +13,7 @@ from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import with_article
 from demitasse.nn import init
 from demitasse.nn.init import Initializer
 
@@ -26,7 +27,9 @@ def filled(shape: Sequence[int], filler: Any, seed: int) -> Array:
         hint = suggestion(filler.type, _TYPES)
         raise DefinitionError(f"got the filler type {filler.type!r}, but needs one of {', '.join(_TYPES)}{hint}")
     if filler.sparse != _DENSE and filler.type != "gaussian":
-        raise DefinitionError(f"got sparse: {filler.sparse} in a {filler.type} filler, but only gaussian takes it")
+        raise DefinitionError(
+            f"got sparse: {filler.sparse} in {with_article(filler.type)} filler, but only gaussian takes it"
+        )
     if 0 in shape:
         return np.zeros(shape, float32)
     return np.asarray(_TYPES[filler.type](shape, filler)(shape, np.random.default_rng(seed)), float32)

@@ -20,6 +20,7 @@ from demitasse.core.operand import Operand
 from demitasse.core.spec import UNKNOWN, Array, Shape, as_shape, float32
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import Variable
+from demitasse.core.wording import with_article
 from demitasse.ops.checks import Caution, WarnWhere
 
 Blobs = Sequence[Activation]
@@ -135,7 +136,7 @@ class FunctionLayer(Layer, Resumable):
         result = self._function(self, *bottoms)
         tops = list(result) if isinstance(result, tuple | list) else [] if result is None else [result]
         if strays := [type(top).__name__ for top in tops if not isinstance(top, Operand)]:
-            raise DTypeError(f"its function returned a {strays[0]}, but needs to return tensors")
+            raise DTypeError(f"its function returned {with_article(strays[0])}, but needs to return tensors")
         if len(tops) != self.top_count:
             raise ShapeError(f"it has {self.top_count} tops in the net, but makes {len(tops)}")
         if self._blobs_taken != len(self.blobs):

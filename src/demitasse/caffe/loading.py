@@ -1,14 +1,14 @@
 """Loading weights files into a net, and saying what they left out."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from demitasse.caffe import transfer
 from demitasse.caffe.assembly import Assembly
 from demitasse.caffe.files.weights import read_weights
-from demitasse.core.errors import DataError, DemitasseWarning
+from demitasse.core.errors import DataError
+from demitasse.core.warning import warn
 from demitasse.io.matching import LoadReport
 
 
@@ -33,7 +33,7 @@ def load(
             transfer.load(assembly, fitting, name, needs_some=assembly is assemblies[0])
     if sources and not report.is_whole:
         message = f"{', '.join(names)} was loaded in part: {report.problems()}. Layers are matched by name"
-        warnings.warn(message, DemitasseWarning, stacklevel=4)
+        warn(message)
 
 
 def _misfits(assembly: Assembly, saved: transfer.Saved) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from demitasse.caffe import settings
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.solver import Solver
+from demitasse.core.wording import a_type
 from demitasse.ranks import adopting, joining
 
 
@@ -17,7 +18,7 @@ class NCCL:
 
     def __init__(self, solver: Solver, uid: str = "") -> None:
         if not isinstance(solver, Solver):
-            raise UsageError(f"NCCL got a {type(solver).__name__}, but needs a solver")
+            raise UsageError(f"NCCL got {a_type(solver)}, but needs a solver")
         rank, count = settings.solver_rank(), settings.solver_count()
         if rank >= count:
             raise UsageError(f"NCCL got the solver of rank {rank}, but set_solver_count has said {count}")

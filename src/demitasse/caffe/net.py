@@ -16,6 +16,7 @@ from demitasse.caffe.layer import Layer
 from demitasse.caffe.net_core import NetCore, Path
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 
 _USUAL_CALL = "`Net(path, caffe.TEST, weights=...)`"
 
@@ -203,7 +204,7 @@ class Net(NetCore):
         if getattr(callback, "_is_built_in", False):  # NCCL
             return
         if not callable(callback):
-            raise UsageError(f"{name} got a {type(callback).__name__}, but needs a function of a layer's index")
+            raise UsageError(f"{name} got {a_type(callback)}, but needs a function of a layer's index")
         self._execution.hooks[name].append(callback)
 
     def _batch(self, blobs: Mapping[str, Array]) -> Iterator[dict[str, Array]]:

@@ -22,6 +22,7 @@ from demitasse.caffe.store import adopted
 from demitasse.core.errors import ShapeError
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import as_array
+from demitasse.core.wording import a_type
 from demitasse.ranks.joining import warn_if_alone, write_once
 
 Path = str | os.PathLike  # type: ignore[type-arg]  # with its argument, `isinstance` would refuse it
@@ -154,7 +155,7 @@ class NetCore:
     def share_trained_layers_with(self, other: "NetCore") -> None:
         """Use the very weights of another net's layers of the same names."""
         if not isinstance(other, NetCore):
-            raise UsageError(f"got a {type(other).__name__} to share weights with, but needs a Net")
+            raise UsageError(f"got {a_type(other)} to share weights with, but needs a Net")
         transfer.share(self._assembly, other._assembly)
 
     def copy_trained_layers_from(self, source: Any) -> None:

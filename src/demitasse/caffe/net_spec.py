@@ -15,6 +15,7 @@ from demitasse.caffe.errors import DefinitionError, suggestion
 from demitasse.caffe.files import extensions
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.core.errors import DemitasseError, DTypeError
+from demitasse.core.wording import with_article
 
 __all__ = [
     "Function",
@@ -177,7 +178,9 @@ def _net(ends: Iterable[Top | Function], names: dict[Top | Function, str]) -> An
     top_names: dict[Function, list[str]] = {}
     for fn in _bottom_up(ends):
         if any(top.n >= len(top_names[top.fn]) for top in fn.inputs):
-            raise DefinitionError(f"a {fn.type_name} reads a top of an in_place layer that has no bottom for it")
+            raise DefinitionError(
+                f"{with_article(fn.type_name)} reads a top of an in_place layer that has no bottom for it"
+            )
         bottoms = [top_names[top.fn][top.n] for top in fn.inputs]
         tops = bottoms if fn.in_place else [name_of(top, fn.type_name) for top in fn.tops]
         name = name_of(fn if fn in names or not fn.tops else fn.tops[0], fn.type_name)
@@ -272,7 +275,7 @@ def _fill(message: Any, value: Any) -> None:
         message.SetInParent()
         value = {f.name: item for f in dataclasses.fields(value) if (item := getattr(value, f.name)) is not None}
     if not isinstance(value, Mapping):
-        raise TypeError(f"it needs a dict with the fields of a {message.DESCRIPTOR.name}")
+        raise TypeError(f"it needs a dict with the fields of {with_article(message.DESCRIPTOR.name)}")
     for name, item in value.items():
         assign_proto(message, name, item)
 

@@ -1,6 +1,5 @@
 """Weights into and out of a net. They go by layer name, and a load changes everything or nothing."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,8 +12,9 @@ from demitasse.caffe.files.blobs import SavedBlob, fill
 from demitasse.caffe.files.extensions import converted, extended
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.store import adopted
-from demitasse.core.errors import DataError, DemitasseWarning, ShapeError
+from demitasse.core.errors import DataError, ShapeError
 from demitasse.core.spec import Array, Shape
+from demitasse.core.warning import warn
 from demitasse.io.matching import LoadReport, arrays_to_save
 
 Saved = Mapping[str, Mapping[int, SavedBlob]]
@@ -73,7 +73,7 @@ def load(assembly: Assembly, saved: Saved, source: str, needs_some: bool = True)
     matched = _matched(assembly, offered, source, needs_some)
     # A diverged snapshot is still worth looking into.
     if bad := [name for _, name, index in matched if not np.isfinite(saved[name][index].data).all()]:
-        warnings.warn(f"{source} has weights that are not finite, first in layer {bad[0]}", DemitasseWarning, 4)
+        warn(f"{source} has weights that are not finite, first in layer {bad[0]}")
     for blob, name, index in matched:
         blob._data.write(adopted(saved[name][index].data))
         if (diff := saved[name][index].diff) is not None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.wording import a_type
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -79,7 +80,7 @@ def is_plain_tuple(value: Any) -> TypeGuard[Shape]:
 def as_shape(sizes: Sequence[int | None]) -> Shape:
     """Return plain integers, with UNKNOWN for None."""
     if not isinstance(sizes, Sequence) or not all(size is None or (is_whole(size) and not size < 0) for size in sizes):
-        found = f"a {type(sizes).__name__}" if hasattr(sizes, "shape") else repr(sizes)
+        found = a_type(sizes) if hasattr(sizes, "shape") else repr(sizes)
         raise ArgumentError(f"got {found}, but needs a shape, such as (8, 3), with None for an unknown size")
     return tuple(UNKNOWN if size is None or size is UNKNOWN else int(size) for size in sizes)
 

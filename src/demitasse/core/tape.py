@@ -15,6 +15,7 @@ from demitasse.core.rows import Gradient, add_gradients, whole
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
 from demitasse.core.variable import Variable
+from demitasse.core.wording import a_type
 
 
 def _key(x: Tensor | Variable) -> Any:
@@ -125,7 +126,7 @@ def value_and_grad(function: Callable[..., Any], wrt: Any = 0) -> Callable[..., 
     list, tuple or dict of those, and the gradient has the same form. Where nothing depends on one, it is zeros.
     """
     if not callable(function):
-        raise ArgumentError(f"grad got a {type(function).__name__}, but needs the function that computes it")
+        raise ArgumentError(f"grad got {a_type(function)}, but needs the function that computes it")
     targets, structure = tree.flatten(wrt, lambda item: not isinstance(item, tuple | list | dict))
 
     @functools.wraps(function, updated=())

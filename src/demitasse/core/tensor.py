@@ -10,6 +10,7 @@ from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.core.graph import Value
 from demitasse.core.operand import Operand
 from demitasse.core.spec import DTYPES, Array, DType, Shape, Spec, as_dtype, float32, int32, int64
+from demitasse.core.wording import a_type
 
 if TYPE_CHECKING:
     from demitasse.core.op import Op
@@ -44,7 +45,7 @@ class Tensor(Operand):
 
     def __init__(self, value: Value, origin: Call | None = None, variable: "Variable | None" = None) -> None:
         if not isinstance(value, Value):
-            raise DTypeError(f"Tensor is not called directly: use `tensor` to convert a {type(value).__name__}")
+            raise DTypeError(f"Tensor is not called directly: use `tensor` to convert {a_type(value)}")
         self._value = value
         self._origin = origin  # the recorded call that made it
         self._variable = variable  # the Variable that it was read from
@@ -96,10 +97,12 @@ def as_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     try:
         array = np.asarray(data)
     except ValueError as error:
-        raise DTypeError(f"got a {type(data).__name__} that is not a regular array: {error}") from None
+        raise DTypeError(f"got {a_type(data)} that is not a regular array: {error}") from None
     kind = array.dtype.kind
     if kind not in "biuf":
-        raise DTypeError(f"got a {type(data).__name__} of {array.dtype}, but needs real numbers or booleans")
+        raise DTypeError(
+            f"got {a_type(data)}{f' of {array.dtype}' if array.ndim else ''}, but needs real numbers or booleans"
+        )
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
         if kind == "f" and (dtype.itemsize < 4 or not hasattr(data, "dtype")):
@@ -116,7 +119,7 @@ def tensor(data: TensorLike, dtype: Any = None) -> Tensor:
     if isinstance(data, Operand):
         return data._read() if dtype is None else data.astype(dtype)
     if _holds_operands(data):  # reading their values would cut off their gradients
-        raise DTypeError(f"got a {type(data).__name__} of tensors, but needs one tensor; join them with `ops.stack`")
+        raise DTypeError(f"got {a_type(data)} of tensors, but needs one tensor; join them with `ops.stack`")
     return Tensor(Value.of(as_array(data, dtype), literal=isinstance(data, int | float)))
 
 
@@ -129,5 +132,5 @@ def from_dlpack(source: Any) -> Tensor:
     try:
         array = np.from_dlpack(source)
     except (AttributeError, BufferError, RuntimeError) as error:
-        raise DTypeError(f"from_dlpack got a {type(source).__name__} that it cannot share: {error}") from None
+        raise DTypeError(f"from_dlpack got {a_type(source)} that it cannot share: {error}") from None
     return Tensor(Value.of(as_array(array, copy=None)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 from demitasse.io import recognition
 from demitasse.io.atomic import write_atomically
 
@@ -40,7 +41,7 @@ class TensorFile:
 
 def _check_path(path: PathLike) -> None:
     if not isinstance(path, str | os.PathLike):
-        raise ArgumentError(f"got a {type(path).__name__}, but needs the path of a file")
+        raise ArgumentError(f"got {a_type(path)}, but needs the path of a file")
 
 
 def write_tensors(path: PathLike, kind: str, arrays: Mapping[str, Array], state: dict[str, Any] | None = None) -> None:

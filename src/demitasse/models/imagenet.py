@@ -3,6 +3,7 @@
 import json
 
 from demitasse.core.errors import ArgumentError, DataError
+from demitasse.core.wording import a_type
 from demitasse.data import Pipeline
 from demitasse.io.text import read_text
 from demitasse.models.hub import hub_file
@@ -20,7 +21,7 @@ def imagenet_input(pictures: Pipeline, size: int = SIDE) -> Pipeline:
     """Prepare pictures for a pretrained net: in colour, resized to 256/224 of `size`, the middle kept, normalised."""
     if not isinstance(pictures, Pipeline):
         raise ArgumentError(
-            f"imagenet_input got a {type(pictures).__name__}, but needs a pipeline, such as data.pictures(paths)"
+            f"imagenet_input got {a_type(pictures)}, but needs a pipeline, such as data.pictures(paths)"
         )
     size = whole_number(size, "imagenet_input's size", least=1)
     middles = pictures.to_channels(3).resize(round(size / CROP_SHARE)).center_crop(size)

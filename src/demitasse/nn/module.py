@@ -1,7 +1,6 @@
 """A Module is a function of tensors that owns its Variables and its layers."""
 
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from demitasse.core.context import changed, context, located, locating
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError, ShapeError
 from demitasse.core.infer import infer
 from demitasse.core.limits import require_shallow
 from demitasse.core.observe import tap
@@ -17,7 +16,9 @@ from demitasse.core.signatures import Explained, misfit
 from demitasse.core.spec import Spec, as_dtype
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
 from demitasse.core.watched import Watched
+from demitasse.core.wording import a_type
 from demitasse.nn.summary import Row, format_summary
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.random import RandomStream
@@ -67,10 +68,10 @@ class Module(Watched):
             _calls.names = {id(module): name for name, module in model.named_modules().items()}
         if id(self) not in _calls.names and any(_has_state(item) for _, item in self._members()):
             message = (
-                f"a {type(self).__name__} runs inside {type(model).__name__}, but is not among its layers, so "
+                f"{a_type(self)} runs inside {type(model).__name__}, but is not among its layers, so "
                 "`eval` and saved files miss it. Make it in `__init__` and keep it in an attribute"
             )
-            warnings.warn(message, DemitasseWarning, stacklevel=3)
+            warn(message)
         return _calls.names.get(id(self), "")
 
     def _as_input(self, x: Any) -> Any:
@@ -126,7 +127,7 @@ class Module(Watched):
     def train(self: _M, enabled: bool = True) -> _M:
         """Switch dropout on, and let batch norm use and track each batch's statistics. A Module starts so."""
         if not isinstance(enabled, bool):
-            raise ArgumentError(f"train got a {type(enabled).__name__}, but only sets the mode; use a Trainer")
+            raise ArgumentError(f"train got {a_type(enabled)}, but only sets the mode; use a Trainer")
         for module in self.named_modules().values():
             module.training = enabled
         return self

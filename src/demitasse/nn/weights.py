@@ -1,9 +1,9 @@
 """A model's weights in a file."""
 
-import warnings
-
-from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.io.matching import LoadReport, arrays_to_load, arrays_to_save, match
 from demitasse.io.tensor_files import PathLike, read_tensors, write_tensors
 from demitasse.nn.module import Module
@@ -14,7 +14,7 @@ from demitasse.ops.random import RandomStream
 def weights_of(model: Module) -> dict[str, Variable]:
     """Random streams belong to a run, not to a model: only checkpoints hold them."""
     if not isinstance(model, Module):
-        raise ArgumentError(f"got a {type(model).__name__} as the model, but needs an nn.Module, and then the path")
+        raise ArgumentError(f"got {a_type(model)} as the model, but needs an nn.Module, and then the path")
     return {name: v for name, v in model.named_variables().items() if not isinstance(v, RandomStream)}
 
 
@@ -47,7 +47,7 @@ def load_weights(model: Module, path: PathLike, *, strict: bool = True) -> LoadR
     report._require(path, whole=strict)
     values = arrays_to_load({name: variables[name] for name in report.loaded}, arrays, path)
     if not report.is_whole:
-        warnings.warn(f"{path} was loaded in part: {report.problems()}", DemitasseWarning, stacklevel=2)
+        warn(f"{path} was loaded in part: {report.problems()}")
     for variable, array in values.items():
         variable.assign(array)
     return report

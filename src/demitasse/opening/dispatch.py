@@ -1,13 +1,13 @@
 """`open_model`: from a path and options to the reader of that format."""
 
 import os
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
 from demitasse.core.spec import UNKNOWN, Spec, float32
+from demitasse.core.warning import warn
 from demitasse.io.matching import arrays_to_load, listed, match
 from demitasse.io.tensor_files import read_tensors
 from demitasse.opening import formats
@@ -58,7 +58,7 @@ def open_model(
     """
     model = Request(*identified(path), weights, layers, net, input_shape, align_crops).opened()
     if not untrained and not model.pretrained:
-        warnings.warn(untrained_warning(model), DemitasseWarning, stacklevel=2)
+        warn(untrained_warning(model))
     return model
 
 

@@ -18,6 +18,7 @@ from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.core.trace import feed
 from demitasse.core.variable import Variable, slot_for
 from demitasse.core.watched import Watched
+from demitasse.core.wording import with_article
 from demitasse.ops.embedding import merged
 from demitasse.ops.index import Take
 from demitasse.ops.random import Increment
@@ -85,7 +86,7 @@ class Optimizer(Watched, Explained):
         require_list(parameters, "update", "Variables")
         require_list(gradients, "update", "gradients")
         if strays := [type(w).__name__ for w in parameters if not isinstance(w, Variable)]:
-            raise ArgumentError(f"update got a {strays[0]} as a parameter, but can only change Variables")
+            raise ArgumentError(f"update got {with_article(strays[0])} as a parameter, but can only change Variables")
         if len(parameters) != len(gradients):
             raise ArgumentError(
                 f"got {len(gradients)} gradients, but needs one for each of {len(parameters)} parameters"

@@ -9,6 +9,7 @@ from demitasse.caffe.errors import DefinitionError, UsageError
 from demitasse.caffe.layer import Blobs, Layer, Resumable
 from demitasse.caffe.registry import register_layer
 from demitasse.core.spec import Array, Shape
+from demitasse.core.wording import a_type
 
 
 @register_layer("MemoryData", bottoms=0, tops=2)
@@ -60,7 +61,7 @@ class MemoryData(Layer, Resumable):
 
 def _check(array: object, name: str, row_shape: Shape) -> None:
     if not isinstance(array, np.ndarray):
-        raise UsageError(f"got the {name} as a {type(array).__name__}, but needs a NumPy array")
+        raise UsageError(f"got the {name} as {a_type(array)}, but needs a NumPy array")
     if array.dtype != np.float32:
         raise UsageError(f"got the {name} as {array.dtype}, but needs float32; use `.astype(np.float32)`")
     if array.shape[1:] != row_shape:

@@ -14,6 +14,7 @@ from demitasse.caffe.files.opening import PathLike, WrongFileError
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.proto.schema import converted
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 
 _LEGACY_AXES = ("num", "channels", "height", "width")
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
@@ -46,7 +47,7 @@ def from_vector(vector: Any) -> list[SavedBlob]:
         except DecodeError:
             raise WrongFileError(f"got {len(vector):,} bytes that are not a serialized BlobProtoVector") from None
     if not isinstance(vector, Message) or vector.DESCRIPTOR.name != "BlobProtoVector":
-        raise UsageError(f"got a {type(vector).__name__}, but needs a BlobProtoVector or its bytes")
+        raise UsageError(f"got {a_type(vector)}, but needs a BlobProtoVector or its bytes")
     return [from_message(blob) for blob in converted(vector, caffe_pb2.BlobProtoVector).blobs]
 
 

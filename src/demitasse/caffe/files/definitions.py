@@ -15,6 +15,7 @@ from demitasse.caffe.files.places import located, place_of, set_place
 from demitasse.caffe.files.upgrade import upgrade_net, upgrade_solver
 from demitasse.caffe.proto import caffe_pb2
 from demitasse.caffe.proto.schema import converted
+from demitasse.core.wording import with_article
 
 
 def read_net(source: PathLike | Message, known_types: Collection[str]) -> caffe_pb2.NetParameter:
@@ -51,7 +52,7 @@ def _read(source: PathLike | Message, name: str, known_types: Collection[str]) -
 
 def _copy(message: Any, name: str, known_types: Collection[str]) -> Any:
     if message.DESCRIPTOR.name != name:
-        raise UsageError(f"got a {message.DESCRIPTOR.name}, but needs a {name} or the path of a prototxt")
+        raise UsageError(f"got {with_article(message.DESCRIPTOR.name)}, but needs a {name} or the path of a prototxt")
     if not message.IsInitialized():
         raise DefinitionError(f"the {name} lacks {' and '.join(message.FindInitializationErrors())}")
     if not is_ours(message):  # a fork's numbers may mean other fields here, so go by the names

@@ -8,6 +8,7 @@ from demitasse.caffe import log
 from demitasse.caffe.errors import DefinitionError, suggestion
 from demitasse.caffe.files.places import located, place_of, set_place
 from demitasse.caffe.proto import caffe_pb2, schema
+from demitasse.core.wording import with_article
 
 _V1_TYPES = caffe_pb2.V1LayerParameter.LayerType
 
@@ -81,7 +82,9 @@ def v0_to_v1(layer: caffe_pb2.V1LayerParameter) -> None:
         elif block is not None and name in block.DESCRIPTOR.fields_by_name:
             _put(block, name, value)
         elif name != "type":
-            log.warning(located(f"a {old.type} layer has no use for {field.name}", place_of(layer), old.name))
+            log.warning(
+                located(f"{with_article(old.type)} layer has no use for {field.name}", place_of(layer), old.name)
+            )
     layer.ClearField("layer")
 
 

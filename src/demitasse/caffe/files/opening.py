@@ -6,6 +6,7 @@ from pathlib import Path
 
 from demitasse.caffe.errors import NoSuchFileError, UsageError
 from demitasse.core.errors import DataError
+from demitasse.core.wording import a_type
 from demitasse.io import recognition
 
 PathLike = str | os.PathLike[str]
@@ -30,7 +31,7 @@ class WrongFileError(DataError, RuntimeError):
 def existing(path: PathLike, needed: str) -> Path:
     """Return `path`, having checked that something other than a folder is there."""
     if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"got a {type(path).__name__}, but needs the path of {needed}")
+        raise UsageError(f"got {a_type(path)}, but needs the path of {needed}")
     if os.path.isdir(path):
         raise NoSuchFileError(f"{path} is a folder; needs {needed}")
     if not os.path.exists(path):

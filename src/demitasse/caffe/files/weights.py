@@ -13,6 +13,7 @@ from demitasse.caffe.files.blobs import SavedBlob, from_packed
 from demitasse.caffe.files.opening import PathLike
 from demitasse.caffe.proto.schema import converted
 from demitasse.core.spec import Array
+from demitasse.core.wording import with_article
 
 __all__ = ["read_message", "read_weights", "write_hdf5", "write_message"]
 
@@ -27,7 +28,9 @@ def read_weights(source: PathLike | Message, format: Literal["binary", "hdf5"] |
     """
     if isinstance(source, Message):
         if source.DESCRIPTOR.name != "NetParameter":
-            raise UsageError(f"got a {source.DESCRIPTOR.name}, but needs a NetParameter or the path of weights")
+            raise UsageError(
+                f"got {with_article(source.DESCRIPTOR.name)}, but needs a NetParameter or the path of weights"
+            )
         return _from_net(converted(source, packed.NetParameter), "the NetParameter")
     if format == "hdf5" or (format is None and hdf5.is_hdf5(source, opening.WEIGHTS)):
         return _read_hdf5(source)

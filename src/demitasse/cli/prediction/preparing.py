@@ -1,6 +1,5 @@
 """From a picture to a net's input, and from a place in that input back to the picture."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demitasse.cli.prediction.settings import DEFAULT, Setting, Size, Stated, per_channel
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning
+from demitasse.core.errors import ArgumentError, DataError
 from demitasse.core.spec import Array
+from demitasse.core.warning import warn
 from demitasse.data.resizing import resized_by_four_neighbours
 
 Row = tuple[str, str, str]  # a setting's name, value and origin
@@ -76,7 +76,7 @@ class Preparation:
             )
         if self.white.origin == DEFAULT and 0 < self.mean.value.max() < 1:
             message = "the mean is below 1, but pixels run from 0 to 255; add --range 1 if they should run to 1"
-            warnings.warn(message, DemitasseWarning, stacklevel=1)
+            warn(message)
 
     def __call__(self, picture: Array, name: str) -> tuple[Array, Window]:
         """Prepare a C, H, W picture of bytes, in RGB or grey."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from demitasse.core.errors import ArgumentError
+from demitasse.core.wording import a_type
 from demitasse.data.formats import as_text
 
 START, END, UNKNOWN = "<s>", "<e>", "<unk>"
@@ -32,7 +33,7 @@ def inverse(ids: Mapping[str, int]) -> dict[int, str]:
 def given_dictionary(word_idx: Mapping[Any, int], *markers: str) -> dict[str, int]:
     """Check a user's dictionary. One that 1.8 made has bytes for words, which would all be unknown here."""
     if not isinstance(word_idx, Mapping):
-        raise ArgumentError(f"word_idx is a {type(word_idx).__name__}, but needs to be a dict from words to ids")
+        raise ArgumentError(f"word_idx is {a_type(word_idx)}, but needs to be a dict from words to ids")
     ids = {as_text(word): number for word, number in word_idx.items()}
     if lacking := [marker for marker in markers if marker not in ids]:
         raise ArgumentError(f"word_idx has no id for {' and '.join(lacking)}, which the reader needs")

@@ -1,13 +1,12 @@
 """Photographs of 102 kinds of flower. By default a sample is (3 * 224 * 224 float32 values, the class from 0)."""
 
 import io
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from demitasse.core.errors import DemitasseWarning
 from demitasse.core.threads import get_threads
+from demitasse.core.warning import warn
 from demitasse.data import downloads
 from demitasse.data.blocks import Array
 from demitasse.data.formats import reporting_damage, tar_members
@@ -98,7 +97,7 @@ def _reader(split: str, mapper: _Mapper, ahead: int, threaded: bool, cycle: bool
                 with reporting_damage(archive):
                     if len(absent) == len(classes):
                         raise ValueError(f"it {lack}")
-                warnings.warn(f"{archive} {lack}; they are left out", DemitasseWarning, stacklevel=2)
+                warn(f"{archive} {lack}; they are left out")
             if not cycle or not classes:
                 return
 

@@ -2,17 +2,16 @@
 
 import functools
 import itertools
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.rows import Gradient, add_gradients, numbers_of
 from demitasse.core.tape import pull_back_rows
 from demitasse.core.tensor import Tensor
+from demitasse.core.warning import warn
 from demitasse.ops.ragged import Ragged
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.blocks import Block
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import TensorArray, dense, interprets
@@ -108,7 +107,7 @@ def _warn_of_accumulators(
         if lost & found:
             message = f"{', '.join(sorted(lost & found))} will not be trained: the gradient stops at "
             message += f"{', '.join(sorted(accumulators & found))}, which starts as a constant"
-            warnings.warn_explicit(f"{message}. Set its stop_gradient to False", DemitasseWarning, *user_line())
+            warn(f"{message}. Set its stop_gradient to False")
 
 
 def _differentiate(
@@ -136,7 +135,7 @@ def _differentiate(
         "seeded": [seed is not None for seed in seeds],
         "stopped": sorted((stopped | updated - set(names)) & floats & connected),
         "checked": [name for name in (*names, *parameters) if checked and name in reached],
-        "reached": [name for name in connected if isinstance(variables[name], Parameter)],
+        "reached": sorted(name for name in connected if isinstance(variables[name], Parameter)),
         "unreached": [name for name in parameters if name in used - connected - stopped],
     }
     with program._adding_to(block, Role.BACKWARD):

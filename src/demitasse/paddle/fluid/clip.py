@@ -1,14 +1,13 @@
 """Limits on gradients, for an optimizer's `grad_clip`."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError
+from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.warning import warn
 from demitasse.core.watched import Watched
 from demitasse.ops.rules import real_number
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode
 from demitasse.paddle.fluid.graph.operators import Role, as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
@@ -124,7 +123,7 @@ def set_gradient_clip(clip: GradientClipBase, param_list: Any = None, program: P
     trained = [p.name for p in chosen if isinstance(p, Parameter) and p.trainable]
     if updated.issuperset(trained):
         message = "set_gradient_clip finds no parameter to clip: call it after the layers, and before minimize"
-        warnings.warn_explicit(message, DemitasseWarning, *user_line())
+        warn(message)
     for parameter in chosen:
         if not isinstance(parameter, Parameter):
             raise DTypeError(f"set_gradient_clip got {parameter.name}, which is no parameter")

@@ -1,14 +1,14 @@
 """Fluid's ways to ask for a faster program. Every program is compiled anyway, so they only carry it."""
 
 import enum
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from demitasse.core.errors import DemitasseWarning, DTypeError
+from demitasse.core.errors import DTypeError
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.paddle import processes
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.graph.operators import as_list, name_of
 from demitasse.paddle.fluid.graph.program import Program
@@ -73,7 +73,7 @@ class CompiledProgram(Refusing):
 
     def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
         if not isinstance(program_or_graph, Program):
-            raise DTypeError(f"CompiledProgram got a {type(program_or_graph).__name__}, but needs a Program")
+            raise DTypeError(f"CompiledProgram got {a_type(program_or_graph)}, but needs a Program")
         self._program, self._places = program_or_graph, 1  # a run takes a started reader's batch for each place
         require_plain(build_strategy)
 
@@ -98,7 +98,7 @@ class CompiledProgram(Refusing):
                 f"the loss {loss.name} is a sum, which PaddlePaddle would average over the {self._places} places. "
             )
             message += f"Here they make one batch, so its gradient is {self._places} times as large; scale it to match"
-            warnings.warn_explicit(message, DemitasseWarning, *user_line())
+            warn(message)
         return self
 
     def _for_place(self, place: Place) -> tuple[Program, int]:
@@ -117,4 +117,4 @@ def require_plain(strategy: BuildStrategy | None) -> None:
         processes.trainers(strategy.num_trainers)
     if strategy and strategy.sync_batch_norm and group():
         message = "sync_batch_norm has no effect: each rank normalises by the statistics of its own share"
-        warnings.warn_explicit(message, DemitasseWarning, *user_line())
+        warn(message)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from demitasse.core.errors import DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle import processes
 from demitasse.paddle.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from demitasse.paddle.fluid.graph.defaults import default_main_program
@@ -64,7 +65,7 @@ class Executor(Refusing):
         program = default_main_program() if program is None else program
         program, places = program._for_place(self.place) if isinstance(program, CompiledProgram) else (program, 1)
         if not isinstance(program, Program):
-            raise DTypeError(f"Executor.run got a {type(program).__name__}, but needs a Program")
+            raise DTypeError(f"Executor.run got {a_type(program)}, but needs a Program")
         values = fed_values(program, feed)
         fetches, operators = _fetches(fetch_list)
         for reader in program._readers:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import DTypeError, ShapeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.graph.dtypes import numpy_type, var_type
 from demitasse.paddle.unsupported import refusing
 
@@ -144,7 +145,7 @@ class NumpyArrayInitializer(Initializer):
 
     def __init__(self, value: np.ndarray[Any, Any]) -> None:
         if not isinstance(value, np.ndarray):
-            raise DTypeError(f"NumpyArrayInitializer got a {type(value).__name__}, but needs a NumPy array")
+            raise DTypeError(f"NumpyArrayInitializer got {a_type(value)}, but needs a NumPy array")
         self._value = value
 
     def _recipe(self, shape: Sequence[int], dtype: Any) -> Recipe:

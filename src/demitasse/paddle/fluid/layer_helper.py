@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.warning import user_line
 from demitasse.paddle.fluid import unique_name
-from demitasse.paddle.fluid.graph.blame import blamed, label, user_line
+from demitasse.paddle.fluid.graph.blame import blamed, label
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.lowering import lowering_of

@@ -10,6 +10,7 @@ from demitasse.core.errors import ArgumentError, DataError, DemitasseError, Rang
 from demitasse.core.graph import Value
 from demitasse.core.spec import Array, float32, int64, is_whole
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged, offsets_of
 from demitasse.paddle.v2.data_type import DataType
 from demitasse.paddle.v2.graph import Node
@@ -77,7 +78,7 @@ def is_list(items: Any) -> bool:
 
 
 def _sketch(item: Any) -> str:
-    return f"a {type(item).__name__} of length {len(item)}" if is_list(item) else repr(item)[:60]
+    return f"{a_type(item)} of length {len(item)}" if is_list(item) else repr(item)[:60]
 
 
 def _item(sample: Any, column: int | str) -> Any:

@@ -4,11 +4,11 @@ In the formulas, g is the gradient of the batch's summed cost, not of its mean, 
 starts at 0, and t counts the steps of this call of `train`.
 """
 
-import warnings
 from typing import Any, ClassVar
 
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
+from demitasse.core.warning import warn
 from demitasse.ops.rules import real_number
 from demitasse.optim import stages as s
 from demitasse.paddle.unsupported import refusing
@@ -115,10 +115,7 @@ class Optimizer:
             raise ArgumentError(str(error).replace(kind.__name__, type(self).__name__, 1)) from None
 
     def _warn_of_dropping(self, what: str) -> None:
-        """Its callers are all three calls away from the user's line."""
-        warnings.warn(
-            f"{type(self).__name__} ignores {what}, as it did in PaddlePaddle", DemitasseWarning, stacklevel=4
-        )
+        warn(f"{type(self).__name__} ignores {what}, as it did in PaddlePaddle")
 
 
 def _decay_of(regularization: Any) -> float:

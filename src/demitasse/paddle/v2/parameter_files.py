@@ -15,6 +15,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from demitasse.core.errors import ArgumentError, DataError, WriteError
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 from demitasse.io import messages, recognition
 from demitasse.io.unpacking import ALWAYS_ALLOWED, require_modest
 from demitasse.paddle.v2.parameter_spec import ParameterSpec
@@ -70,7 +71,7 @@ def _binary(f: Any, method: str) -> Any:
         f.flush()
         return f.buffer
     if isinstance(f, io.TextIOBase) or not hasattr(f, method):
-        raise ArgumentError(f"got a {type(f).__name__}, but needs an open file or an io.BytesIO to {method}")
+        raise ArgumentError(f"got {a_type(f)}, but needs an open file or an io.BytesIO to {method}")
     return f
 
 

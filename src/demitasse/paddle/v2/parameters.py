@@ -1,17 +1,18 @@
 """A net's weights by name. Trainers and inference work on these very Variables."""
 
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.rows import Gradient, whole
 from demitasse.core.spec import Array, float32
 from demitasse.core.tensor import as_array
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.io.matching import arrays_to_load, arrays_to_save, match
 from demitasse.nn import init
 from demitasse.paddle.unsupported import refusing
@@ -83,7 +84,7 @@ class Parameters:
         """Replace the values by an array of exactly the shape that `get_shape` tells."""
         shape = self.get_shape(parameter_name)
         if not isinstance(value, np.ndarray):
-            raise ArgumentError(f"got a {type(value).__name__} for {parameter_name}, but needs a NumPy array")
+            raise ArgumentError(f"got {a_type(value)} for {parameter_name}, but needs a NumPy array")
         if value.shape != shape:
             raise ShapeError(f"got an array of shape {value.shape} for {parameter_name}, but needs {shape}")
         variable = self._variables[parameter_name]
@@ -145,7 +146,7 @@ class Parameters:
         report._require(source, whole=strict or bool(report.wrong_shape))
         self._load({name: arrays[name] for name in report.loaded}, source)
         if not report.is_whole:
-            warnings.warn(f"{source} was loaded in part: {report.problems()}", DemitasseWarning, stacklevel=2)
+            warn(f"{source} was loaded in part: {report.problems()}")
 
     def _spec(self, name: str) -> ParameterSpec:
         if not isinstance(name, str) or name not in self._specs:

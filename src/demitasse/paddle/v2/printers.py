@@ -14,6 +14,7 @@ from demitasse import ops
 from demitasse.core.context import locating
 from demitasse.core.errors import DTypeError, ShapeError, WriteError
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 from demitasse.io.text import read_text
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.v2 import tallies as t
@@ -138,9 +139,7 @@ def seqtext_printer(
     """
     inputs = t.layers("seqtext_printer", input=input, **({} if id_input is None else {"id_input": id_input}))
     if not isinstance(result_file, str | os.PathLike):
-        raise DTypeError(
-            f"evaluator.seqtext_printer got a {type(result_file).__name__} as result_file, but needs a path"
-        )
+        raise DTypeError(f"evaluator.seqtext_printer got {a_type(result_file)} as result_file, but needs a path")
     words = _words(dict_file) if dict_file else None
     space, modes = "" if delimited is not None and not delimited else " ", itertools.chain("w", itertools.repeat("a"))
 

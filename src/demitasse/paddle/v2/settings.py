@@ -2,12 +2,12 @@
 
 import difflib
 import os
-import warnings
 from typing import Any
 
 from demitasse.backends import devices
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
+from demitasse.core.warning import warn
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.processes import spread_over
 from demitasse.paddle.v2 import graph
@@ -41,7 +41,7 @@ def init(**flags: Any) -> None:
     known = [*_WITHOUT_EFFECT, "gpu_id", "seed", "trainer_count", "use_gpu"]
     for name in [name for name in flags if name not in known]:
         hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, known, n=1))
-        warnings.warn(f"paddle.init ignores the unknown flag {name}{hint}", DemitasseWarning, stacklevel=2)
+        warn(f"paddle.init ignores the unknown flag {name}{hint}")
     if use_gpu:
         if not joining.group():  # ranks that a launcher has started need only a card each
             devices.request_gpu(first + trainers - 1)

@@ -12,6 +12,7 @@ from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
 from demitasse.core.tape import pull_back
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.paddle.v2 import graph
 from demitasse.paddle.v2.output import Output
 from demitasse.train import metrics
@@ -57,7 +58,7 @@ def layers(kind: str, **given: Any) -> tuple[graph.Node, ...]:
     given = {name: layer for name, layer in given.items() if not (name == "weight" and layer is None)}
     for name, layer in given.items():
         if not isinstance(layer, graph.Node):
-            raise ArgumentError(f"evaluator.{kind} got a {type(layer).__name__} as {name}, but needs a layer")
+            raise ArgumentError(f"evaluator.{kind} got {a_type(layer)} as {name}, but needs a layer")
         if name == "weight" and layer.size != 1:
             raise ShapeError(f"evaluator.{kind} got the weight {layer.name} of size {layer.size}, but needs size 1")
     return tuple(given.values())

@@ -7,6 +7,7 @@ from demitasse.core.context import context
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Identity
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic
 from demitasse.paddle.fluid.graph.blocks import Block
@@ -25,7 +26,7 @@ def static_helper(kind: str, name: str | None, instead: str) -> LayerHelper:
 
 def require_variable(x: Any, what: str) -> None:
     if not isinstance(x, Arithmetic):
-        raise DTypeError(f"got a {type(x).__name__} as {what}, but needs a variable")
+        raise DTypeError(f"got {a_type(x)} as {what}, but needs a variable")
 
 
 def require_condition(x: Var, what: str) -> None:
@@ -40,7 +41,7 @@ def require_condition(x: Var, what: str) -> None:
 
 def require_callable(function: Any, what: str) -> None:
     if not callable(function):
-        raise DTypeError(f"got a {type(function).__name__} as {what}, but needs a function")
+        raise DTypeError(f"got {a_type(function)} as {what}, but needs a function")
 
 
 def only_number(value: Any, what: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from demitasse.core.context import context
 from demitasse.core.errors import DemitasseWarning
-from demitasse.paddle.fluid.graph.blame import user_line
+from demitasse.core.warning import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 
 _given: dict[tuple[str, int], Any] = {}  # the dygraph tracer, or None, under which each line was warned of

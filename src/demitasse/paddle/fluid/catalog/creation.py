@@ -10,6 +10,7 @@ from demitasse import ops
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import is_whole
 from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import resolve_axis, whole_number
 from demitasse.paddle.fluid.catalog.amounts import amount, amounts, is_variable, passed
@@ -174,7 +175,7 @@ def assign(input: Any, output: Var = None) -> Var:
         return helper._apply("assign", {"X": input}, written(output))
     with helper._blamed():
         if not isinstance(input, np.ndarray):
-            raise DTypeError(f"got a {type(input).__name__}, but needs a variable or a NumPy array")
+            raise DTypeError(f"got {a_type(input)}, but needs a variable or a NumPy array")
         attrs = {"dtype": var_type(input.dtype), "shape": input.shape, **values_attribute(input)}
     return helper._apply("assign_value", {}, written(output), **attrs)
 

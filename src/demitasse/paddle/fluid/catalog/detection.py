@@ -1,14 +1,14 @@
 """From a detector's predictions to its boxes."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import differ, int32, shapes_differ
 from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.warning import warn
 from demitasse.ops.boxes import decode_boxes, encode_boxes
 from demitasse.ops.grid_boxes import grid_boxes
 from demitasse.ops.ragged import Ragged, offsets_of
@@ -18,7 +18,6 @@ from demitasse.paddle.fluid.catalog.activations import softmax
 from demitasse.paddle.fluid.catalog.amounts import is_variable
 from demitasse.paddle.fluid.catalog.reshaping import transpose
 from demitasse.paddle.fluid.catalog.windows import require_choice
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.lowering import Described, dense, lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
@@ -122,7 +121,7 @@ def _yolo_box(
         message = (
             f"yolo_box got {rows} by {columns} cells and, as in 1.8, places its boxes as if there were {rows} by {rows}"
         )
-        warnings.warn_explicit(f"{message}; feed square pictures", DemitasseWarning, *user_line())
+        warn(f"{message}; feed square pictures")
     options: dict[str, Any] = {"classes": classes, "threshold": conf_thresh, "clip": clip_bbox, "reach": scale_x_y}
     return grid_boxes(X, ImgSize, in_cells, cells=(rows, rows), **options)
 
@@ -249,7 +248,7 @@ def detection_output(
     helper = LayerHelper("detection_output")
     if background_label != 0 or nms_eta != 1:
         message = "detection_output ignores background_label and nms_eta, as in 1.8; multiclass_nms applies them"
-        warnings.warn_explicit(message, DemitasseWarning, *user_line())
+        warn(message)
     boxes = box_coder(prior_box, prior_box_var, loc, "decode_center_size")
     by_class = transpose(softmax(scores), [0, 2, 1])
     by_class.stop_gradient = True

@@ -7,6 +7,7 @@ from typing import Any
 from demitasse.core import tree
 from demitasse.core.context import context
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.catalog.blocks import (
     add_runner,
     copy_into,
@@ -76,7 +77,7 @@ def while_loop(
         require_callable(cond, "cond")
         require_callable(body, "body")
         if not isinstance(loop_vars, list | tuple):
-            raise DTypeError(f"got a {type(loop_vars).__name__} as loop_vars, but needs a list")
+            raise DTypeError(f"got {a_type(loop_vars)} as loop_vars, but needs a list")
         if not loop_vars:
             raise ArgumentError("got no loop_vars, but needs at least one")
 

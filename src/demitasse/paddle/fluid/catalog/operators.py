@@ -1,17 +1,16 @@
 """Python's operators on variables, in both modes."""
 
 import numbers
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import DemitasseWarning, DTypeError
+from demitasse.core.errors import DTypeError
+from demitasse.core.warning import warn
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.catalog.creation import cast_attributes, value_attributes
 from demitasse.paddle.fluid.graph.arithmetic import Arithmetic, method
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.layer_helper import Var
@@ -78,7 +77,7 @@ def _operator(kind: str, scaled: Callable[[float], tuple[float, float]] | None =
                 problem = f"{kind} got a variable of integers and {number}"
                 if scales:
                     raise DTypeError(f"{problem}, but needs a whole number; convert the variable with astype")
-                warnings.warn_explicit(f"{problem}, which loses its fraction", DemitasseWarning, *user_line())
+                warn(f"{problem}, which loses its fraction")
             if scales:
                 scale, bias = scales(number)
                 return _apply(self, "scale", {"X": self}, scale=scale, bias=bias)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.layer_helper import LayerHelper
@@ -46,7 +47,7 @@ def py_reader(
 def read_file(reader: Any) -> Any:
     """The variables, or the only one, that each run fills with the reader's next batch."""
     if not isinstance(reader, _Reader):
-        raise DTypeError(f"read_file got a {type(reader).__name__}, but needs what layers.py_reader returns")
+        raise DTypeError(f"read_file got {a_type(reader)}, but needs what layers.py_reader returns")
     helper, made = LayerHelper("read_file"), []
     for declared in reader._feed_list or ():
         made.append(helper.create_variable_for_type_inference(declared.dtype, stop_gradient=True))

@@ -1,13 +1,13 @@
 """The LSTM and the GRU as operators: over the sequences of a LoD, and for one step."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.tensor import Tensor
+from demitasse.core.warning import warn
 from demitasse.ops.gated import fitting, on_tensors
 from demitasse.ops.gru import gru_step
 from demitasse.ops.lstm import lstm
@@ -16,7 +16,6 @@ from demitasse.ops.recurrent import lstm_cell
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.catalog.dense import fc
 from demitasse.paddle.fluid.catalog.joining import concat
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.lowering import Described, lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var
 
@@ -47,7 +46,7 @@ def _units(helper: LayerHelper, size: int, gates: int) -> int:
 
 def warn_of_activations(layer: str) -> None:
     message = f"{layer} uses the activations that it got, but PaddlePaddle 1.8 always used sigmoid and tanh"
-    warnings.warn_explicit(f"{message}; leave them out for weights trained there", DemitasseWarning, *user_line())
+    warn(f"{message}; leave them out for weights trained there")
 
 
 def _states(Input: Var, Weight: Var, **_: Any) -> Described:

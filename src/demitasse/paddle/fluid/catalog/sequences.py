@@ -1,15 +1,14 @@
 """Layers that compute along the innermost sequences of a LoD."""
 
-import warnings
 from typing import Any
 
 from demitasse import ops
-from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.warning import warn
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import whole_number
 from demitasse.ops.stepping import Items, items_of
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.lowering import Described, lowers
 from demitasse.paddle.fluid.layer_helper import LayerHelper, Var, apply
 from demitasse.paddle.unsupported import NotSupportedError
@@ -123,7 +122,7 @@ def sequence_conv(
             raise ShapeError(f"got an input of shape {input.shape}, but needs (rows, features)")
     if not padding:
         message = "sequence_conv pads its sequences even with padding=False, as PaddlePaddle does"
-        warnings.warn_explicit(message, DemitasseWarning, *user_line())
+        warn(message)
     weight = helper.create_parameter(param_attr, [size * input.shape[1], num_filters], input.dtype)
     start = -(size // 2) if padding_start is None else padding_start
     attrs = {"contextStride": filter_stride, "contextStart": start, "contextLength": size}

@@ -6,6 +6,7 @@ from typing import Any
 from demitasse import ops
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.rules import per_axis
 from demitasse.paddle.fluid.layer_helper import Var
 
@@ -15,7 +16,7 @@ _CHANNELS_LAST = {"NCHW": False, "NCDHW": False, "AnyLayout": False, "NHWC": Tru
 def shape_of(x: Var, axes: int | None = None, least: int = 1) -> list[int]:
     """The shape of a layer's input, which has so many axes."""
     if not hasattr(x, "stop_gradient"):
-        raise DTypeError(f"got a {type(x).__name__}, but needs a variable")
+        raise DTypeError(f"got {a_type(x)}, but needs a variable")
     if len(x.shape) < least or axes not in (None, len(x.shape)):
         raise ShapeError(f"got an input of shape {tuple(x.shape)}, but needs {axes or f'at least {least}'} axes")
     return list(x.shape)

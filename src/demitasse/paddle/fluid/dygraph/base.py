@@ -12,6 +12,7 @@ from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.graph import Value
 from demitasse.core.rows import whole
 from demitasse.core.tensor import Tensor, as_array, tensor
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.tracer import Tracer
@@ -83,14 +84,14 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
         return value
     with locating("to_variable"):
         if not isinstance(value, np.ndarray):
-            raise DTypeError(f"got a {type(value).__name__}, but needs a NumPy array")
+            raise DTypeError(f"got {a_type(value)}, but needs a NumPy array")
         return VarBase(Tensor(Value.of(as_array(value, copy=None if zero_copy else True))), name)
 
 
 def _listed(given: Any, what: str) -> list[VarBase]:
     for x in (variables := as_list(given)):
         if not isinstance(x, VarBase):
-            raise DTypeError(f"got a {type(x).__name__} in {what}, but needs variables")
+            raise DTypeError(f"got {a_type(x)} in {what}, but needs variables")
     return variables
 
 

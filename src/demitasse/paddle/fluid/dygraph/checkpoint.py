@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import ArgumentError, DataError, DTypeError
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.io.matching import arrays_to_save
 from demitasse.io.tensor_files import PathLike
 from demitasse.paddle.fluid.files import disk
 from demitasse.paddle.fluid.files.pickled import NAME_TABLE, pickled, read_state
 from demitasse.paddle.fluid.files.records import Record, read_record
 from demitasse.paddle.fluid.files.selection import is_parameter, is_training_state
-from demitasse.paddle.fluid.files.values import warn
 from demitasse.paddle.fluid.files.variable_files import contents_of
 from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.graph.variables import Variable
@@ -82,7 +83,7 @@ def load_persistables(dirname: PathLike = "save_dir") -> tuple[dict[str, Any], d
 
 def _require_state(state: Any) -> None:
     if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
-        raise DTypeError(f"got a {type(state).__name__}, but needs a dict by names, such as state_dict() returns")
+        raise DTypeError(f"got {a_type(state)}, but needs a dict by names, such as state_dict() returns")
     if not state:
         raise ArgumentError("got an empty dict to save; an optimizer has no state before its first step, and SGD none")
 
@@ -100,5 +101,5 @@ def _plain(value: Any, key: str, path: Path) -> Any:
         return arrays_to_save({key: array}, path)[key]
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and type(value) not in (bool, int, float, str):
-        raise DTypeError(f"{path} was not written: {key} is a {type(value).__name__}, but needs to be numbers or text")
+        raise DTypeError(f"{path} was not written: {key} is {a_type(value)}, but needs to be numbers or text")
     return value

@@ -16,6 +16,7 @@ from demitasse.core.context import changed, context
 from demitasse.core.errors import ArgumentError, DemitasseWarning
 from demitasse.core.op import Identity
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.base import require_dygraph, to_variable
 from demitasse.paddle.fluid.dygraph.effects import Effects
@@ -70,7 +71,7 @@ class CompiledStep:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
-            raise ArgumentError(f"dygraph.compile got a {type(function).__name__}, but needs a function or a Layer")
+            raise ArgumentError(f"dygraph.compile got {a_type(function)}, but needs a function or a Layer")
         functools.update_wrapper(self, function, updated=())
         self._function, self._engine = function, _Engine(functools.partial(_run, function))
 

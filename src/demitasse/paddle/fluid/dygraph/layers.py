@@ -2,20 +2,20 @@
 
 import itertools
 import re
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from demitasse.core import tree
 from demitasse.core.context import context, locating
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError, ShapeError
+from demitasse.core.warning import warn
 from demitasse.core.watched import Watched
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph.base import require_dygraph
 from demitasse.paddle.fluid.dygraph.checkpoint import ByName
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.variables import Parameter
@@ -38,7 +38,7 @@ class MissingParameterError(DemitasseError, RuntimeError):
 class HookRemoveHelper:
     def __init__(self, hooks: dict[int, Hook], hook: Hook) -> None:
         if not callable(hook):
-            raise DTypeError(f"got a {type(hook).__name__} as a hook, but needs a function")
+            raise DTypeError(f"got {a_type(hook)} as a hook, but needs a function")
         self._hooks, self._number = hooks, next(_hook_numbers)
         hooks[self._number] = hook
 
@@ -148,14 +148,14 @@ class Layer(Watched):
     def add_parameter(self, name: str, parameter: Var) -> Var:
         """Make a parameter its own under this name, and return it."""
         if not isinstance(parameter, Parameter | None):
-            raise DTypeError(f"add_parameter got a {type(parameter).__name__}, but needs one of create_parameter")
+            raise DTypeError(f"add_parameter got {a_type(parameter)}, but needs one of create_parameter")
         self._adopt(self._parameters, name, parameter)
         return parameter
 
     def add_sublayer(self, name: str, sublayer: "Layer") -> "Layer":
         """Make a Layer its own under this name, and return it."""
         if not isinstance(sublayer, Layer):
-            raise DTypeError(f"{type(self).__name__} got a {type(sublayer).__name__} as {name!r}, but needs a Layer")
+            raise DTypeError(f"{type(self).__name__} got {a_type(sublayer)} as {name!r}, but needs a Layer")
         self._adopt(self._sub_layers, name, sublayer)
         return sublayer
 
@@ -243,7 +243,7 @@ class Layer(Watched):
             raise ShapeError(f"set_dict, {'; '.join(misfits)}")
         if unused:
             message = f"set_dict did not use {_few(unused)}: {self._full_name} has no such parameters"
-            warnings.warn_explicit(message, DemitasseWarning, *user_line())
+            warn(message)
         for key, parameter in own.items():
             parameter._write(values[key])
 
@@ -277,7 +277,7 @@ class Layer(Watched):
         elif holding := [table for table in self._tables() if name in table]:
             if value is not None:
                 cure = "a parameter; set_value changes its values" if holding[0] is self._parameters else "a Layer"
-                raise DTypeError(f"{self._full_name}.{name} got a {type(value).__name__}, but needs None or {cure}")
+                raise DTypeError(f"{self._full_name}.{name} got {a_type(value)}, but needs None or {cure}")
             self._adopt(holding[0], name, None)
         elif name not in vars(self) or vars(self)[name] is not value:
             if context.trace and name not in self._modes and name not in self._unwatched:

@@ -1,16 +1,15 @@
 """Schedules for an optimizer's `learning_rate` in dygraph mode. In the formulas, t is the step."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from demitasse.core.context import locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.warning import warn
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.catalog import decay_formulas as formulas
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.optimizing.scheduling import LearningRateDecay, Uncounted, plain
 from demitasse.paddle.unsupported import refusing
 
@@ -187,7 +186,7 @@ class LinearLrWarmup(LearningRateDecay):
                 real_number(learning_rate, "learning_rate", 0)
         if start_lr:
             message = f"in dygraph mode the warm-up rises from 0 to end_lr - start_lr = {self._rise:g}, as in 1.8"
-            warnings.warn_explicit(message, DemitasseWarning, *user_line())
+            warn(message)
 
     def step(self) -> Any:
         rate = self.learning_rate

@@ -1,6 +1,5 @@
 """Runs each operator at once, by its lowering, and records it if a gradient may be asked for."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,17 +8,19 @@ import numpy as np
 
 from demitasse import ops
 from demitasse.core.context import changed, context, located
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError
 from demitasse.core.op import Identity
 from demitasse.core.spec import Spec
 from demitasse.core.tensor import tensor
+from demitasse.core.warning import user_line, warn
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph import tape
 from demitasse.paddle.fluid.dygraph.effects import Effects
 from demitasse.paddle.fluid.dygraph.tape import Tracked
 from demitasse.paddle.fluid.dygraph.variables import ParamBase, VarBase
-from demitasse.paddle.fluid.graph.blame import label, user_line
+from demitasse.paddle.fluid.graph.blame import label
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.graph.dtypes import widened
 from demitasse.paddle.fluid.graph.lowering import Lowering, force, lowering_of
@@ -132,7 +133,7 @@ class Tracer:
 
     def backward(self, loss: VarBase, retain_graph: bool) -> None:
         if not loss._wants_gradient:
-            warnings.warn_explicit(_no_gradient(self._train_mode), DemitasseWarning, *user_line())
+            warn(_no_gradient(self._train_mode))
             return
         output = loss._rows()
         if context.trace and self.step:
@@ -165,7 +166,7 @@ def _read(inputs: Mapping[str, Any]) -> tuple[dict[str, list[Any]], bool]:
         variables = (given,) if isinstance(given, VarBase) else as_list(given)
         for x in variables:
             if not isinstance(x, VarBase):
-                found = "a program's variable" if hasattr(x, "block") else f"a {type(x).__name__}"
+                found = "a program's variable" if hasattr(x, "block") else a_type(x)
                 raise DTypeError(f"got {found} as its {slot}, but needs a variable; see fluid.dygraph.to_variable")
             wanted = wanted or x._wants_gradient
         values[slot] = [x._read() for x in variables]

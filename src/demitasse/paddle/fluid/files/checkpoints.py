@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, MissingFileError
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.io.matching import listed
 from demitasse.io.tensor_files import PathLike
 from demitasse.paddle.fluid.files import disk
@@ -25,7 +27,7 @@ from demitasse.paddle.fluid.files.selection import (
     program_of,
     require_executor,
 )
-from demitasse.paddle.fluid.files.values import records_of, store, warn
+from demitasse.paddle.fluid.files.values import records_of, store
 from demitasse.paddle.fluid.files.variable_files import SORTED
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
 from demitasse.paddle.fluid.graph.operators import name_of
@@ -141,7 +143,7 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     """Give the program's variables the arrays of their names: all, or none. What is left out gets a warning."""
     variables = by_name(get_program_persistable_vars(program), "the program")
     if not isinstance(state_dict, Mapping):
-        raise DTypeError(f"got a {type(state_dict).__name__} as the state, but needs a dict from names to arrays")
+        raise DTypeError(f"got {a_type(state_dict)} as the state, but needs a dict from names to arrays")
     records = {name: Record(np.asarray(value)) for name, value in state_dict.items() if name in variables}
     for name, (array, _) in records.items():
         if array.dtype != (needed := numpy_type(variables[name].dtype)):

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, MissingFileError, WriteError
+from demitasse.core.wording import a_type
 from demitasse.io.atomic import replacing
 from demitasse.io.matching import listed
 from demitasse.io.recognition import recognize
@@ -17,7 +18,7 @@ MODEL = "__model__"
 
 def path_of(given: Any, argument: str) -> Path:
     if not isinstance(given, str | os.PathLike):
-        raise DTypeError(f"got a {type(given).__name__} as {argument}, but needs a path")
+        raise DTypeError(f"got {a_type(given)} as {argument}, but needs a path")
     return Path(given)
 
 

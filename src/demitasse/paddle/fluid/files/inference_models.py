@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.warning import warn
 from demitasse.io.matching import listed
 from demitasse.io.tensor_files import PathLike
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.files import disk
 from demitasse.paddle.fluid.files.program_reading import drop_unused_blocks, parse_program
 from demitasse.paddle.fluid.files.selection import by_name, get_program_persistable_vars, program_of, require_executor
-from demitasse.paddle.fluid.files.values import records_of, warn
+from demitasse.paddle.fluid.files.values import records_of
 from demitasse.paddle.fluid.files.variable_files import contents_of, load_variables
+from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import lowering_of
 from demitasse.paddle.fluid.graph.operators import Operator, as_list
@@ -39,6 +41,11 @@ def save_inference_model(
     program is saved as it is, to `__model__.main_program`.
     """
     require_executor(executor)
+    if in_dygraph_mode() and not program_of(main_program).global_block().ops:
+        raise ArgumentError(
+            "save_inference_model needs a program, but in dygraph mode layers add nothing to one; build the net again "
+            'outside that mode, as under "Deploying" in docs/dygraph.md'
+        )
     folder, program = disk.path_of(dirname, "dirname"), program_of(main_program).clone()
     inputs = _inputs(program, feeded_var_names)
     outputs = _add_outputs(program, as_list(target_vars))

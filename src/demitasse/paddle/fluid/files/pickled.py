@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import DataError
+from demitasse.core.wording import a_type
 from demitasse.io.pickles import load_pickle
 from demitasse.paddle.fluid.files.disk import read_file, unreadable
 
@@ -24,7 +25,7 @@ def read_state(path: Path) -> dict[str, Any]:
         reason = "it is cut short, or of another kind" if is_cut else error.__cause__
         raise unreadable(path, content, "a Python pickle", reason) from None
     if not isinstance(state, dict) or not all(isinstance(name, str) for name in state):
-        raise DataError(f"{path} holds a {type(state).__name__}, but needs to hold a dict from names to arrays")
+        raise DataError(f"{path} holds {a_type(state)}, but needs to hold a dict from names to arrays")
     return state
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from demitasse.core.errors import DemitasseError, DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.files.backward_pass import join_backward_pass
 from demitasse.paddle.fluid.files.disk import unreadable
 from demitasse.paddle.fluid.files.schema import RELEASE, AttrType, ProgramMessage
@@ -36,7 +37,7 @@ class _Unknown:
 def parse_program(content: bytes, source: object) -> Program:
     """Everything in it that we cannot run is named in one error."""
     if not isinstance(content, bytes | bytearray):
-        raise DTypeError(f"got a {type(content).__name__}, but needs the bytes of a model file; open it with 'rb'")
+        raise DTypeError(f"got {a_type(content)}, but needs the bytes of a model file; open it with 'rb'")
     try:
         message = ProgramMessage.FromString(content := bytes(content))
         program = _program(message)

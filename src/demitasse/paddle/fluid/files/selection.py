@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from demitasse.core.errors import DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.compiler import CompiledProgram
 from demitasse.paddle.fluid.executor import Executor, ParallelExecutor
 from demitasse.paddle.fluid.graph.defaults import default_main_program
@@ -41,7 +42,7 @@ def program_of(given: Any) -> Program:
     """The default one for None."""
     program = given._program if isinstance(given, CompiledProgram) else given
     if not isinstance(program, Program | None):
-        raise DTypeError(f"got a {type(given).__name__}, but needs a Program")
+        raise DTypeError(f"got {a_type(given)}, but needs a Program")
     return program or default_main_program()
 
 
@@ -71,4 +72,4 @@ def by_name(variables: Any, argument: str) -> dict[str, Variable]:
 def require_executor(given: Any) -> None:
     """Files need no executor, but something else in its place means that the arguments are out of order."""
     if not isinstance(given, Executor | ParallelExecutor | None):
-        raise DTypeError(f"got a {type(given).__name__} as the executor; are the arguments in the right order?")
+        raise DTypeError(f"got {a_type(given)} as the executor; are the arguments in the right order?")

@@ -1,21 +1,15 @@
 """Between the scope and records. Everything is checked before a file is written, or a variable is changed."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning, ShapeError
+from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.spec import UNKNOWN, DType, Shape
 from demitasse.io.matching import LoadReport, arrays_to_load, arrays_to_save, listed, match
 from demitasse.paddle.fluid.files.records import Record
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type, widened
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.running.scope import global_scope
-
-
-def warn(message: str) -> None:
-    warnings.warn_explicit(message, DemitasseWarning, *user_line())
 
 
 def records_of(variables: Mapping[str, Variable], target: object) -> dict[str, Record]:

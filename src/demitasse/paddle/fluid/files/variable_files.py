@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from demitasse.core.errors import DTypeError, MissingFileError
+from demitasse.core.warning import warn
 from demitasse.io.matching import listed
 from demitasse.io.tensor_files import PathLike
 from demitasse.paddle.fluid.files.disk import file_of, path_of, read_file, require_folder, write_files
 from demitasse.paddle.fluid.files.records import Record, combined_records, encoded, read_record
 from demitasse.paddle.fluid.files.selection import by_name, is_parameter, is_persistable, program_of, require_executor
-from demitasse.paddle.fluid.files.values import records_of, store, warn
+from demitasse.paddle.fluid.files.values import records_of, store
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.warning import user_line
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid import unique_name
-from demitasse.paddle.fluid.graph.blame import blamed, label, user_line
+from demitasse.paddle.fluid.graph.blame import blamed, label
 from demitasse.paddle.fluid.graph.describing import describe
 from demitasse.paddle.fluid.graph.lowering import Described, lowering_of
 from demitasse.paddle.fluid.graph.members import Refusing
@@ -117,7 +119,7 @@ class Block(Refusing):
 
     def _variable(self, given: Any) -> Variable:
         if not isinstance(given, Variable | str):
-            raise DTypeError(f"got a {type(given).__name__}, but needs a variable; layers.assign makes one of an array")
+            raise DTypeError(f"got {a_type(given)}, but needs a variable; layers.assign makes one of an array")
         found = self._find_var_recursive(name_of(given))
         if found is None and isinstance(given, Variable) and given.persistable:  # the scope shares it by name
             return self.program.global_block()._declare(copied(given, self.program.global_block()))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from demitasse.core.errors import DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.graph.program import Program
 
 
@@ -35,9 +36,7 @@ def in_dygraph_mode() -> bool:
 def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
     """Make these the default programs within the block."""
     if not isinstance(main_program, Program) or not isinstance(startup_program, Program | None):
-        raise DTypeError(
-            f"program_guard got a {type(main_program).__name__} and {startup_program!r}, but needs Programs"
-        )
+        raise DTypeError(f"program_guard got {a_type(main_program)} and {startup_program!r}, but needs Programs")
     before = mode.main, mode.startup
     mode.main, mode.startup = main_program, startup_program or mode.startup
     try:

@@ -24,6 +24,7 @@ from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.rows import RowGradient, whole
 from demitasse.core.spec import UNKNOWN
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.stopwatch import stopwatch
@@ -231,7 +232,7 @@ def dense(value: Any, slot: str = "input") -> Tensor:
         return value.rows
     if isinstance(value, RowGradient):
         return whole(value)
-    raise DTypeError(f"got a {type(value).__name__} as its {slot}, but needs a tensor")
+    raise DTypeError(f"got {a_type(value)} as its {slot}, but needs a tensor")
 
 
 def _ragged(value: Any, slot: str) -> Ragged:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.unsupported import refusing
 
 __all__ = ["assert_same_structure", "convert_to_list", "flatten", "is_sequence", "map_structure", "pack_sequence_as"]
@@ -27,7 +28,7 @@ def flatten(nest: Any) -> list[Any]:
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
     """A copy of `structure` with these leaves."""
     if not is_sequence(flat_sequence):
-        raise DTypeError(f"pack_sequence_as got a {type(flat_sequence).__name__}, but needs a list of leaves")
+        raise DTypeError(f"pack_sequence_as got {a_type(flat_sequence)}, but needs a list of leaves")
     if (count := len(flatten(structure))) != len(flat_sequence):
         raise ArgumentError(f"pack_sequence_as got {len(flat_sequence)} leaves, but the structure has {count}")
     return _packed(structure, iter(flat_sequence))

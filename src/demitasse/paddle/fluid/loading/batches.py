@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.core import EOFException
 from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph.operators import as_list
@@ -46,9 +47,7 @@ def _tensor(field: Any, place: int) -> LoDTensor:
 
 def tensors_of(fields: Any, count: int | None) -> Batch:
     if isinstance(fields, dict | LoDTensor) or not hasattr(fields, "__iter__"):
-        raise DTypeError(
-            f"the loader got a {type(fields).__name__} as a batch, but needs a list with each input's array"
-        )
+        raise DTypeError(f"the loader got {a_type(fields)} as a batch, but needs a list with each input's array")
     fields = list(fields)
     if count is not None and len(fields) != count:
         raise ShapeError(f"the loader got {len(fields)} arrays in a batch, but needs one for each of {count} inputs")

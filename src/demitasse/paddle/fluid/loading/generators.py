@@ -6,9 +6,9 @@ from typing import Any
 
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.warning import user_line
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.fluid.data_feeder import DataFeeder, columns
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import default_main_program, in_dygraph_mode
 from demitasse.paddle.fluid.graph.variables import Variable
 from demitasse.paddle.fluid.loading.batches import (

@@ -8,6 +8,7 @@ from demitasse.core.context import record
 from demitasse.core.errors import DTypeError
 from demitasse.core.rows import Gradient, RowGradient, RowUpdate, whole
 from demitasse.core.spec import Spec
+from demitasse.core.wording import a_type
 from demitasse.paddle.fluid.catalog import updates  # noqa: F401
 from demitasse.paddle.fluid.dygraph.variables import VarBase
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, program_guard
@@ -39,7 +40,7 @@ def holding(gradient: Gradient) -> VarBase:
 def held(x: Any) -> Any:
     """What `holding` was given, or the tensor of any other of dygraph's variables."""
     if not isinstance(x, VarBase):
-        raise DTypeError(f"got a {type(x).__name__} for an update, but needs one of dygraph's variables")
+        raise DTypeError(f"got {a_type(x)} for an update, but needs one of dygraph's variables")
     return x.rows if isinstance(x, _RowsVar) and x._tensor is None else x._rows()
 
 

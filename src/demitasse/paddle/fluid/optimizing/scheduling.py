@@ -1,19 +1,18 @@
 """What dygraph's schedules share: a count of steps that plans can advance, and their state in a checkpoint."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from demitasse.core.context import changed, context, locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
 from demitasse.core.spec import Array
 from demitasse.core.trace import feed
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import engine_type
 
 
@@ -96,7 +95,7 @@ class LearningRateDecay:
         if missing := [key for key in self.keys if key not in state_dict]:
             raise ArgumentError(f"{who} needs {missing} in its state, but got {list(state_dict)}")
         if unused := [key for key in state_dict if key not in self.keys]:
-            warnings.warn_explicit(f"{who} has no use for {unused} in its state", DemitasseWarning, *user_line())
+            warn(f"{who} has no use for {unused} in its state")
         for key in self.keys:
             setattr(self, key, plain(state_dict[key]))
 

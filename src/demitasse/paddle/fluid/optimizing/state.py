@@ -1,19 +1,18 @@
 """An optimizer's variables for each parameter. Their names and shapes are the format of its checkpoints."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demitasse.core.context import changed
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
+from demitasse.core.warning import warn
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.catalog.sources import create_global_var
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type
 from demitasse.paddle.fluid.graph.operators import as_list
 from demitasse.paddle.fluid.layer_helper import Var
@@ -118,4 +117,4 @@ def _some(names: list[str]) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn_explicit(message, DemitasseWarning, *user_line())
+    warn(message)

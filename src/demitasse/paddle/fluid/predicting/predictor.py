@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from demitasse.core.errors import ArgumentError, DTypeError
+from demitasse.core.wording import a_type
 from demitasse.io.matching import listed
 from demitasse.paddle.fluid.executor import Executor
 from demitasse.paddle.fluid.files import disk
@@ -100,7 +101,7 @@ def _named(tensors: Mapping[str, ZeroCopyTensor], name: str, role: str) -> ZeroC
 def create_paddle_predictor(config: AnalysisConfig) -> AnalysisPredictor:
     """Load the config's model. The global scope is left alone."""
     if not isinstance(config, AnalysisConfig):
-        raise DTypeError(f"create_paddle_predictor got a {type(config).__name__}, but needs an AnalysisConfig")
+        raise DTypeError(f"create_paddle_predictor got {a_type(config)}, but needs an AnalysisConfig")
     config._require_model()
     settings, scope = config._settings, Scope()
     executor = Executor(CUDAPlace(settings["gpu_device_id"]) if settings["use_gpu"] else CPUPlace())

@@ -1,17 +1,17 @@
 """From what a program feeds to the engine's values."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from demitasse.core.context import locating
-from demitasse.core.errors import DemitasseWarning, DTypeError, RangeError, ShapeError
+from demitasse.core.errors import DTypeError, RangeError, ShapeError
 from demitasse.core.spec import Array, DType
 from demitasse.core.tensor import as_array
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged, offsets_of
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.dtypes import numpy_type, widened
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.fluid.graph.variables import Variable
@@ -24,7 +24,7 @@ def fed_values(program: Program, feed: Feed) -> dict[str, Array | Ragged]:
     """A list has a feed for each place. They are joined into one batch, which all cores share."""
     parts = [feed] if isinstance(feed, Mapping) else [{}] if feed is None else feed
     if not isinstance(parts, list | tuple) or not parts or not all(isinstance(part, Mapping) for part in parts):
-        raise DTypeError(f"got a {type(feed).__name__} as the feed, but needs a dict from names to arrays")
+        raise DTypeError(f"got {a_type(feed)} as the feed, but needs a dict from names to arrays")
     if any(part.keys() != parts[0].keys() for part in parts):
         raise DTypeError(f"got feeds of {[list(part) for part in parts]}, but needs the same names for each place")
     values, block = {}, program.global_block()
@@ -38,7 +38,7 @@ def fed_values(program: Program, feed: Feed) -> dict[str, Array | Ragged]:
         elif name not in program._runs.setdefault("ignored feeds", set()):
             program._runs["ignored feeds"].add(name)
             message = f"the feed has {name!r}, which is no variable of the program"
-            warnings.warn_explicit(message, DemitasseWarning, *user_line())
+            warn(message)
     return values
 
 

@@ -8,6 +8,7 @@ from demitasse.core.errors import DTypeError
 from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import Tensor, as_array
 from demitasse.core.variable import Variable
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid.graph.members import Refusing
 from demitasse.paddle.fluid.running.lod_tensor import Levels, LoDTensor
@@ -90,7 +91,7 @@ def global_scope() -> Scope:
 def scope_guard(scope: Scope) -> Iterator[None]:
     """Make this the global scope within the block."""
     if not isinstance(scope, Scope):
-        raise DTypeError(f"scope_guard got a {type(scope).__name__}, but needs a fluid.Scope()")
+        raise DTypeError(f"scope_guard got {a_type(scope)}, but needs a fluid.Scope()")
     _scopes.append(scope)
     try:
         yield

@@ -4,15 +4,14 @@ A value is either a share of the batch or the same on every rank. Operators that
 shares. Any other, such as the mean of the losses, has the shares joined first, and so does a fetch.
 """
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import DemitasseWarning
 from demitasse.core.rows import Gradient, whole
 from demitasse.core.tensor import Tensor
+from demitasse.core.warning import warn
 from demitasse.ops.ragged import Ragged, offsets_of
 from demitasse.ops.random import RandomStream
 from demitasse.paddle.fluid.graph.lowering import dense
@@ -132,7 +131,7 @@ def warn_of_no_gain(program: Program, cause: str) -> None:
     if "no gain" not in program._runs:
         program._runs["no gain"] = True
         message = f"{cause} needs the whole batch, so every rank computes all of what depends on it"
-        warnings.warn(f"{message}. The results are right, but come no faster", DemitasseWarning, stacklevel=1)
+        warn(f"{message}. The results are right, but come no faster")
 
 
 def _batch_outputs(op: Operator) -> list[str]:

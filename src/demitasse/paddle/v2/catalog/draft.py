@@ -1,13 +1,13 @@
 """What every layer function does: name the layer, check its arguments, make its parameters and register it."""
 
-import warnings
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any
 
 from demitasse.core.context import located
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DemitasseError, DTypeError, ShapeError
 from demitasse.core.spec import Shape
+from demitasse.core.warning import warn
 from demitasse.paddle.v2 import activation, graph
 from demitasse.paddle.v2.attr import Extra, Param
 from demitasse.paddle.v2.graph import Holds, Node
@@ -75,7 +75,7 @@ class Draft:
         spec = graph.add_parameter(attr._spec(name, dims, shape or dims, std))
         if lost := attr._overruled_by(spec):
             message = f"the first use of {spec.name} counts, as in PaddlePaddle, and not a later {', '.join(lost)}"
-            warnings.warn(message, DemitasseWarning, stacklevel=1)
+            warn(message)
         return spec
 
     def bias(self, attr: Bias, size: int, *, default: bool, dims: Shape | None = None) -> dict[str, ParameterSpec]:

@@ -1,10 +1,10 @@
 """Arrangements of convolution and pooling."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
+from demitasse.core.warning import warn
 from demitasse.paddle.v2 import graph
 from demitasse.paddle.v2.activation import Linear, Relu, Softmax
 from demitasse.paddle.v2.attr import Extra, Param
@@ -97,7 +97,7 @@ def img_conv_group(
             input = batch_norm(input, act, layer_attr=Extra(drop_rate=rate))
         elif rate:
             message = "img_conv_group ignores conv_batchnorm_drop_rate without conv_with_batchnorm, as PaddlePaddle did"
-            warnings.warn(message, DemitasseWarning, stacklevel=2)
+            warn(message)
     return img_pool(input, pool_size, pool_type=pool_type, stride=pool_stride)
 
 

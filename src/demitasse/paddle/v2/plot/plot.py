@@ -3,15 +3,15 @@
 import io
 import os
 import sys
-import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
 from demitasse.core.extras import import_from_extra
+from demitasse.core.warning import warn
 from demitasse.io.atomic import write_atomically
 from demitasse.paddle.unsupported import refusing
 
@@ -52,7 +52,7 @@ class Ploter:
         elif not self._warned:
             self._warned = True
             message = "outside a notebook, Ploter.plot() shows nothing; plot('cost.png') saves the chart"
-            warnings.warn(message, DemitasseWarning, stacklevel=2)
+            warn(message)
 
     def _drawn(self, file_format: str) -> bytes:
         import_from_extra("plots", "matplotlib", "Ploter", "set DISABLE_PLOT=True")
