@@ -10,6 +10,7 @@ from caffe_nets import INPUT, LABELS, MLP, NORMALIZED, X, classifier, layer, lin
 from numpy.testing import assert_array_equal
 
 import caffe
+from demitasse import RangeError
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 
@@ -36,6 +37,15 @@ def test_held_views_follow_each_pass():
         net.backward()
         assert_close(row, first_top(net, factor * X)[1])
         assert_close(diff, net.blobs["b"].diff @ net.params["b"][0].data)
+
+
+def test_held_views_follow_the_pass_after_one_that_failed():
+    net = net_of()
+    top = net.blobs["a"].data
+    with pytest.raises(RangeError):
+        net.forward(x=X, label=LABELS + 5)
+    net.forward(x=X, label=LABELS)
+    assert_close(top, first_top(net))
 
 
 def test_views_outlive_their_net_without_keeping_it():
@@ -138,6 +148,40 @@ def test_reading_a_recurrent_layers_top_does_not_advance_its_state():
         tops.append(abs(net.blobs["h"].data))
         assert_close(tops[-1], twin.blobs["y"].data)
     assert not np.allclose(tops[0], tops[1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_a_script_did_before_the_blobs_are_those_of_the_latest_pass(seed):
+    def run(net, x):
+        net.blobs["x"].reshape(*x.shape)
+        net.blobs["label"].reshape(len(x))
+        net.forward_backward(x=x, label=np.arange(len(x)) % 2)
+
+    random, net, held = np.random.default_rng(seed), net_of(), []
+    habits = [
+        lambda blob, field: getattr(blob, field).sum(),
+        lambda blob, field: getattr(blob, field).fill(7),
+        lambda blob, field: held.append(getattr(blob, field)),
+        lambda blob, field: held.clear(),
+        lambda blob, field: net.forward(start="h", end="b"),
+        lambda blob, field: (blob.reshape(9, 9), net.reshape()),
+    ]
+    for _ in range(40):
+        x, fresh = random.standard_normal((random.integers(3, 5), 3), np.float32), net_of()
+        run(net, x)
+        run(fresh, x)
+        name, field = random.choice(["a", "h", "b"]), random.choice(["data", "diff"])
+        assert_close(getattr(net.blobs[name], field), getattr(fresh.blobs[name], field), 1e-4)
+        for habit in random.choice(habits, random.integers(3)):
+            habit(net.blobs[random.choice(["a", "h", "b"])], random.choice(["data", "diff"]))
+
+
+def test_a_pass_undoes_a_scripts_reshape_of_a_top():
+    net = net_of()
+    net.forward()
+    net.blobs["h"].reshape(2, 2)
+    net.forward()
+    assert_close(net.blobs["h"].data, np.tanh(first_top(net)))
 
 
 def test_a_partial_pass_starts_from_what_a_script_wrote():

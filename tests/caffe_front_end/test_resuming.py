@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from caffe_nets import NORMALIZED, solver_of, weights_of
 from PIL import Image
 
 import caffe
@@ -97,6 +98,23 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(source, snapshot_format):
     resumed.step(1)
     resumed.restore("run_iter_7.solverstate" + ".h5" * (snapshot_format == "HDF5"))
     assert outcome(resumed, 4) == outcome(unbroken, 4)
+
+
+def test_so_has_one_whose_batches_all_differ_in_shape():
+    def take_steps(solver, sizes):
+        for size in sizes:
+            solver.net.blobs["x"].reshape(size, 3)
+            solver.net.blobs["label"].reshape(size)
+            solver.net.blobs["x"].data[...] = np.random.default_rng(size).standard_normal((size, 3))
+            solver.net.blobs["label"].data[...] = np.arange(size) % 2
+            solver.step(1)
+        return weights_of(solver.net).tobytes()
+
+    unbroken, resumed = (solver_of('momentum: 0.9 snapshot_prefix: "run"', NORMALIZED) for _ in range(2))
+    take_steps(unbroken, range(4, 14))
+    unbroken.snapshot()
+    resumed.restore("run_iter_10.solverstate")
+    assert take_steps(resumed, range(14, 18)) == take_steps(unbroken, range(14, 18))
 
 
 def test_a_snapshot_of_version_1_still_resumes():

@@ -1,6 +1,7 @@
 """The rules of `compile`: when it traces again, what it does with state, and when it gives up."""
 
 import inspect
+import weakref
 
 import numpy as np
 import pytest
@@ -142,6 +143,32 @@ def test_a_module_s_attributes_and_mode_choose_the_plan():
     assert len(runs) == 2
     model[0].slope = 0.25
     assert compiled(-ONES).tolist() == [-0.25] * 3
+
+
+def test_a_mode_that_is_a_property_is_watched_too():
+    modes = [True]
+
+    class Following(nn.Module):
+        training = property(lambda self: modes[-1])
+
+        def forward(self, x):
+            return x * self.training
+
+    function = dm.compile(Following())
+    assert [function(np.float32(3)).item() for _ in range(2)] == [3, 3]
+    modes.append(False)
+    assert function(np.float32(3)).item() == 0
+
+
+def test_a_plan_follows_a_variable_that_has_moved_and_keeps_no_large_memory():
+    for size in 3, 100_000:
+        w = dm.Variable(np.ones(size, "f"))
+        total = dm.compile(lambda x, w=w: (x * w).sum())
+        assert [total(np.ones(size, "f")).item() for _ in range(2)] == [size, size]
+        left = weakref.ref(w._memory)
+        w.assign(np.full(size, 2))
+        assert size == 3 or left() is None
+        assert total(np.ones(size, "f")).item() == 2 * size
 
 
 def test_a_compiled_method_sees_its_module_change():

@@ -89,9 +89,9 @@ def test_stand_ins_are_read_and_assigned_instead_of_the_variables(wrap):
 
 
 def test_a_watch_looks_only_when_something_may_have_changed(monkeypatch):
-    monkeypatch.setattr(changes, "_views", set())  # earlier tests' views may still live
+    monkeypatch.setattr(changes.VALUES, "views", set())  # earlier tests' views may still live
     w, looks = ones(), []
-    watch = Watch(lambda: looks.append(None) or len(looks))
+    watch = Watch(lambda: looks.append(None) or len(looks), changes.VALUES)
     assert [watch(), watch()] == [1, 1]
     w.assign(w + 1)
     assert [watch(), watch()] == [2, 2]
@@ -101,3 +101,20 @@ def test_a_watch_looks_only_when_something_may_have_changed(monkeypatch):
     assert [watch(), watch()] == [4, 5]
     del view
     assert [watch(), watch()] == [6, 6]
+
+
+def test_a_watch_on_the_structure_ignores_new_values_and_views():
+    w, optimizer, looks = ones(), dm.optim.SGD(0.1), []
+    watch = Watch(lambda: looks.append(None) or len(looks), changes.STRUCTURE)
+    assert watch() == 1
+    w.assign(w + 1)
+    optimizer.rate = 0.2
+    view = w.view()
+    assert [watch(), watch()] == [1, 1]
+    del view
+    w.trainable = False
+    assert watch() == 2
+    w._convert(np.dtype("float64"))
+    assert watch() == 3
+    optimizer.stages = ()
+    assert watch() == 4

@@ -115,25 +115,58 @@ except dm.ArgumentError as error:
 
 
 @pytest.mark.parametrize(
-    ("before", "cards", "cause"),
+    ("before", "card", "cause"),
     [
-        ("sys.modules['cupy'] = None", "1", r'extra `cuda` is missing \(.*cupy.*\): pip install "demitasse\[cuda\]"'),
-        pytest.param("sys.modules['cudnn'] = None", "1", r"extra `cuda` is missing \(.*cudnn", marks=has_compiler),
-        ("", "0", r"CUDA finds no GPU .*cudaErrorNoDevice"),
+        ("sys.modules['cupy'] = None", {}, r'extra `cuda` is missing \(.*cupy.*\): pip install "demitasse\[cuda\]"'),
+        pytest.param("sys.modules['cudnn'] = None", {}, r"extra `cuda` is missing \(.*cudnn", marks=has_compiler),
+        ("", {"STAND_IN_CARDS": "0"}, r"CUDA finds no GPU .*cudaErrorNoDevice"),
+        ("", {"STAND_IN_CAPABILITY": "6.1"}, r"card 0, the stand-in, has the compute capability 6.1, .* needs 7.5"),
     ],
-    ids=["cupy", "cudnn", "card"],
+    ids=["cupy", "cudnn", "card", "old card"],
 )
-def test_one_message_names_what_is_missing(before, cards, cause, stand_in):
-    output = run(sys.executable, "-c", ASKS.format(before), **stand_in, STAND_IN_CARDS=cards)
+def test_one_message_names_what_is_missing(before, card, cause, stand_in):
+    output = run(sys.executable, "-c", ASKS.format(before), **stand_in, **card)
     assert re.fullmatch(f"a GPU was asked for, but .*{cause}.*DEMITASSE_DEVICE=cpu.* cpu 1.0\n", output)
 
 
-def test_the_cpu_never_imports_cupy(stand_in):
-    program = """import sys, front_ends
+@has_compiler
+def test_a_card_without_tf32_and_bf16_computes_in_fp32_or_says_so(stand_in):
+    program = """import demitasse as dm
+dm.set_device("cuda")
+x = dm.tensor([[1 + 2**-20]])
+print(dm.ops.matmul(x, [[1.0]]).item() == 1 + 2**-20)
+dm.set_precision("bf16")
+try:
+    x @ x
+except dm.ArgumentError as error:
+    print(error)"""
+    output = run(sys.executable, "-c", program, **stand_in, STAND_IN_CAPABILITY="7.5")
+    assert re.fullmatch(r"True\n.*bf16 needs .* 8.0, but the stand-in has 7.5.*\n", output)
+
+
+@has_compiler
+def test_counting_the_cards_is_enough_to_bar_a_forked_child(stand_in):
+    """A child that counted none would run Fluid's programs on the CPU without a word."""
+    program = """import os, demitasse as dm
+dm.backends.devices.gpu_count()
+if os.fork() == 0:
+    try:
+        dm.backends.devices.gpu_count()
+    except dm.ArgumentError as error:
+        print(error)
+else:
+    os.wait()"""
+    assert "'spawn'" in run(sys.executable, "-c", program, **stand_in)
+
+
+def test_the_cpu_never_imports_cupy(stand_in, tmp_path):
+    program = """import os, sys, front_ends
+os.chdir(sys.argv[1])
 for kind in front_ends.Native, front_ends.Caffe, front_ends.V2, front_ends.Fluid:
     kind()
 print([name for name in sys.modules if "cupy" in name or "backends.cuda" in name])"""
-    assert run(sys.executable, "-c", program, PYTHONPATH=f"{stand_in['PYTHONPATH']}{os.pathsep}tests") == "[]\n"
+    path = f"{stand_in['PYTHONPATH']}{os.pathsep}{HERE.parent}"
+    assert run(sys.executable, "-c", program, tmp_path, PYTHONPATH=path) == "[]\n"
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,15 @@ import numpy as np
 
 from demitasse.caffe.errors import UsageError
 from demitasse.caffe.store import Store, WeightStore, adopted
-from demitasse.core.changes import note_change
+from demitasse.core.changes import Changes, note_change
 from demitasse.core.errors import ShapeError
 from demitasse.core.limits import require_room
 from demitasse.core.spec import Array, Shape, float32
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 
 Data = TypeVar("Data", Store, WeightStore)
+RESHAPES = Changes()  # of any blob
 
 
 def _checked(dims: tuple[int, ...]) -> Shape:
@@ -33,6 +35,7 @@ class Blob(Generic[Data]):
     """`data` and `diff` are writable float32 views, which stay valid until the blob has to grow."""
 
     _data: Data
+    _shape: Shape = ()
 
     def __init__(self: "Blob[Store]", *dims: int) -> None:
         self._data, self._diff = Store(), Store()
@@ -68,7 +71,9 @@ class Blob(Generic[Data]):
         self._resize(_checked(dims))
 
     def _resize(self, shape: Shape) -> None:
-        self._shape = shape
+        if shape != self._shape:
+            self._shape = shape
+            RESHAPES.note()
         self._data.reserve(shape)
         self._diff.reserve(shape)
 
@@ -78,7 +83,7 @@ class Blob(Generic[Data]):
     def _assign(self, values: Array | Tensor) -> None:
         """Take over a float32 tensor, or an array that nobody will change, with its shape."""
         self._resize(values.shape)
-        self._data.write(values if type(values) is Tensor else adopted(values.astype(float32, copy=False)))
+        self._data.write(values if isinstance(values, Tensor) else adopted(values.astype(float32, copy=False)))
 
     def _value(self) -> Tensor:
         return self._data.read(self._shape)
@@ -111,7 +116,7 @@ class BlobVec(list[Weight]):
     def __setitem__(self, index: Any, blob: Any) -> None:
         """As in Caffe, the layer then computes with the other blob, while the solver goes on with the old one."""
         if not isinstance(blob, Weight):
-            raise UsageError(f"got a {type(blob).__name__} for a parameter; write its values to `blob.data[...]`")
+            raise UsageError(f"got {a_type(blob)} for a parameter; write its values to `blob.data[...]`")
         super().__setitem__(index, blob)
         note_change()
 

@@ -9,11 +9,14 @@ from typing import Protocol
 import numpy as np
 
 from demitasse.caffe.assembly import Assembly
-from demitasse.caffe.blob import Blob
+from demitasse.caffe.blob import RESHAPES, Blob
 from demitasse.caffe.flow import Flow, Gradients, Seeds
 from demitasse.caffe.passes import Latest, Pass
-from demitasse.compiler.compiled import Compiled
-from demitasse.core.changes import Watch
+from demitasse.caffe.promises import Promises
+from demitasse.caffe.proto import caffe_pb2
+from demitasse.caffe.store import Store
+from demitasse.compiler.compiled import Compiled, Training
+from demitasse.core.changes import STRUCTURE, Watch
 from demitasse.core.context import context, record
 from demitasse.core.pins import Pinned, Pins
 from demitasse.core.spec import Shape
@@ -26,9 +29,13 @@ _AS_IT_IS = nullcontext()
 _shape_of = attrgetter("_shape")
 
 
-def _compiled_forward(flow: Flow, shown: tuple[int, ...]) -> Compiled:
+def _shapes_of(blobs: Iterable[Blob[Store]]) -> list[Shape]:
+    return list(map(_shape_of, blobs))
+
+
+def _compiled_forward(kind: type[Compiled], flow: Flow, shown: tuple[int, ...]) -> Compiled:
     """Its arguments are tensors alone, which makes the quickest call."""
-    return Compiled(partial(flow.forward, shown), warn=False)
+    return kind(partial(flow.forward, shown), warn=False)
 
 
 class Update(Protocol):
@@ -54,17 +61,17 @@ class Run:
         losses = (index for index in self._tops if assembly.loss_weights[index])
         used = {*assembly.outputs, *read_later, *losses, *assembly.nodes[layers[-1]].tops}
         always_made = {assembly.owners[index] for index in used}
-        self._written = [
-            (top, self._blobs[owner]._data, owner in always_made, partial(self.latest.data, owner))
-            for owner, (top, _) in self.flow.writers.items()
-        ]
-        self._derived = [
-            (index, self._blobs[index]._diff, index in self.flow.inputs, partial(self.latest.diff, index))
-            for index in self.flow.derived
-        ]
+        written, derived = self.flow.writers, self.flow.derived
+        self._always_made = {top for owner, (top, _) in written.items() if owner in always_made}
+        self._always_derived = set(derived).intersection(self.flow.inputs)
+        self._data = Promises(
+            {top: (self._blobs[owner]._data, partial(self.latest.data, owner)) for owner, (top, _) in written.items()}
+        )
+        self._diffs = Promises({i: (self._blobs[i]._diff, partial(self.latest.diff, i)) for i in derived})
         self._input_blobs = [self._blobs[index] for index in self.flow.inputs]
         self._shapes: dict[tuple[Shape, ...], list[Shape]] = {}
-        self._marks = Watch(self.flow.variable_ids)
+        self._top_shapes = Watch(partial(_shapes_of, self._top_blobs), RESHAPES)
+        self._marks = Watch(self.flow.variable_ids, STRUCTURE)
         self._variables: list[int] | None = None
 
     def forward(self) -> None:
@@ -137,8 +144,8 @@ class Run:
                 self._assembly.reshape(node)
             if len(self._shapes) >= _MOST_SHAPES:
                 self._shapes.clear()
-            self._shapes[key] = list(map(_shape_of, self._top_blobs))
-        elif list(map(_shape_of, self._top_blobs)) != shapes:
+            self._shapes[key] = self._top_shapes()
+        elif self._top_shapes() != shapes:
             for blob, shape in zip(self._top_blobs, shapes, strict=True):
                 blob._resize(shape)
         self._watch_variables()
@@ -152,18 +159,15 @@ class Run:
             weights = (blob._data.variable for layer in layers for blob in layer.blobs)
             self._state, self._weights = Pins(state), Pins(w for w in weights if w not in state)
             self._learning, self._past_flow = self.flow.learning(), self.flow.as_now()
-            self._forward_showing = lru_cache(_MOST_VIEWS)(partial(_compiled_forward, self.flow))
-            self._backward = Compiled(self.flow.backward, warn=False)
-            self._forward_backward = Compiled(self.flow.forward_backward, warn=False)
+            kind = Training if self._assembly.phase == caffe_pb2.TRAIN else Compiled
+            self._forward_showing = lru_cache(_MOST_VIEWS)(partial(_compiled_forward, kind, self.flow))
+            self._backward = kind(self.flow.backward, warn=False)
+            self._forward_backward = kind(self.flow.forward_backward, warn=False)
 
     def _begin(self, inputs: Sequence[Tensor], seeds: Seeds) -> tuple[tuple[int, ...], Pass]:
         """Return the tops that the plan has to make, and the record that stands in for all others."""
         self.latest.forward = this = Pass(self._past_flow, inputs, self._state.take(), seeds)
-        shown = []
-        for top, store, always, content in self._written:
-            if store.promise(content) or always:
-                shown.append(top)
-        return tuple(shown), this
+        return tuple(sorted(self._data.renew() | self._always_made)), this
 
     def _restore(self, inputs: Sequence[Tensor]) -> None:
         """A pass that fails leaves its inputs as they were, even those that it would overwrite."""
@@ -186,15 +190,14 @@ class Run:
         return seeds
 
     def _wanted(self) -> tuple[int, ...]:
-        return tuple([index for index, store, is_input, _ in self._derived if is_input or store.is_observed])
+        return tuple(sorted(self._diffs.observed() | self._always_derived))
 
     def _sums(self) -> Gradients:
         return {blob._diff: blob._gradient() for blob in self._learning if blob._diff.constant != 0}
 
     def _promise_diffs(self, this: Pass) -> None:
         self.latest.backward = this
-        for _, store, _, content in self._derived:
-            store.promise(content)
+        self._diffs.renew()
 
     def _write_diffs(self, this: Pass, wanted: Sequence[int], diffs: Sequence[Tensor | None], sums: Gradients) -> None:
         for index, diff in zip(wanted, diffs, strict=True):

@@ -25,20 +25,26 @@ def adopted(array: Array) -> Tensor:
 class Store:
     """Holds what a pass left, and copies it into memory of its own only once a script looks."""
 
-    __slots__ = ("_capacity", "_content", "_lent", "_memory", "_root", "_shown", "_was_read", "initial")
+    __slots__ = ("_capacity", "_content", "_lent", "_memory", "_on_end", "_root", "_shown", "_was_read", "initial")
 
     def __init__(self) -> None:
         self.initial = 0.0  # what new memory holds: a loss weight lives in a diff
         self._was_read = False
+        self._on_end: Callable[[], None] | None = None
         self._renew(0)
 
     def _renew(self, capacity: int) -> None:
         self._capacity = capacity
-        self._content: Content = self.initial
+        self._replace(self.initial)
         self._memory: Array = None  # flat
         self._root: Callable[[], Array] = _no_root  # a weak reference to the array that all views derive from
         self._lent = False  # a tensor stands on the memory, which therefore must not change
         self._shown = False  # the content is in the memory, where a script may have changed it
+
+    def _replace(self, content: Content, on_end: Callable[[], None] | None = None) -> None:
+        if self._on_end:
+            self._on_end()
+        self._content, self._on_end = content, on_end
 
     def reserve(self, shape: Shape) -> None:
         """Make room. As in Caffe, the numbers are kept unless the store has to grow."""
@@ -72,14 +78,19 @@ class Store:
         return adopted(values)
 
     def write(self, content: Content) -> None:
-        self._content, self._shown, self._was_read = content, False, False
+        self._replace(content)
+        self._shown = self._was_read = False
         if self._root() is not None:
             self._show()
 
-    def promise(self, content: Content) -> bool:
-        """Write, but leave living views as they are until someone looks again. Return `is_observed`, as it was."""
-        was_observed = self._was_read or (self._root is not _no_root and self._root() is not None)
-        self._content, self._shown, self._was_read = content, False, False
+    def promise(self, content: Content, on_end: Callable[[], None] | None = None) -> bool:
+        """Write, but leave living views as they are until someone looks again. Return `is_observed`, as it was.
+
+        `on_end` is called once the content has been computed or replaced.
+        """
+        was_observed = self.is_observed
+        self._replace(content, on_end)
+        self._shown = self._was_read = False
         return was_observed
 
     @property
@@ -103,9 +114,9 @@ class Store:
         return self._content if type(self._content) is float and not (self._shown and self.is_edited) else None
 
     def _computed(self) -> Tensor | float:
-        if not isinstance(self._content, (Tensor, float)):
-            self._content = self._content()
-        return self._content
+        if not isinstance(content := self._content, (Tensor, float)):
+            self._replace(content := content())
+        return content
 
     def _writable(self) -> Array:
         if self._memory is None:

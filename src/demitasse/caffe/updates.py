@@ -11,7 +11,8 @@ from demitasse import ops
 from demitasse.caffe.errors import SettingError, UsageError
 from demitasse.caffe.flow import Gradients
 from demitasse.caffe.parameters import Learnable
-from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.compiled import Training
+from demitasse.core.changes import STRUCTURE, Watch
 from demitasse.core.pins import Pinned
 from demitasse.core.spec import Array
 from demitasse.core.variable import Variable
@@ -56,6 +57,7 @@ class Updater:
     def __init__(self, kind: str, param: Any, learnables: Sequence[Learnable]) -> None:
         _check(kind, param)
         self._learnables, self._variables = learnables, list(map(_variable_of, learnables))
+        self._variable_ids = Watch(lambda: list(map(id, map(_variable_of, learnables))), STRUCTURE)
         self._marks = self._marks_of(param)
         self._moved = {each.blob._data.variable: each for each in learnables if not each.is_statistic}
         for each, w in zip(learnables, self._variables, strict=True):
@@ -68,7 +70,7 @@ class Updater:
         stages += [s.ScaleByConstant(1 / param.iter_size)] if param.iter_size > 1 else []
         stages += [s.WeightDecay(param.weight_decay, l1=param.regularization_type == "L1", factors=decays)]
         self.optimizer = Optimizer(0.0, stages + RULES[kind](param, rate))
-        self._apply = Compiled(self.__call__, warn=False)
+        self._apply = Training(self.__call__, warn=False)
         self._history_names = [name for name in self.optimizer._slot_names() if name not in s.KeepUpdate.slots]
         kept = self.optimizer._slot_names()[-1:]  # SGD's history is its update
         self._updates = [self.optimizer._slots.of(kept, w)[0] for w in self._moved]
@@ -77,7 +79,7 @@ class Updater:
         return self._marks == self._marks_of(param)
 
     def _marks_of(self, param: Any) -> list[Any]:
-        return [_settings_of(param), joined(), *map(id, map(_variable_of, self._learnables))]
+        return [_settings_of(param), joined(), self._variable_ids()]
 
     def __call__(self, gradients: Gradients) -> None:
         """Update the weights. A parameter without a gradient still decays, and follows its momentum."""

@@ -23,7 +23,9 @@ from demitasse.core.graph import Value
 from demitasse.core.observe import Observer, observed_names, tap
 from demitasse.core.tensor import Tensor, as_array, tensor
 from demitasse.core.trace import Trace
-from demitasse.core.variable import is_variable_memory, transaction, watch_kinds
+from demitasse.core.variable import is_variable_memory, transaction
+from demitasse.core.watched import watch_assumptions
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 
 _DATA = Tensor, np.ndarray, np.generic, Ragged
@@ -75,8 +77,7 @@ def _firsts(arguments: list[Tensor]) -> tuple[int, ...]:
 class _Entry:
     digest: int
     key: Any
-    watched: list[Callable[[], Any]]  # these give the fingerprints of the Modules and Variables that the trace met
-    fingerprints: list[Any]
+    still_holds: Callable[[], bool]
     replay: Replay | None = None  # None if the function has to run eagerly
 
 
@@ -85,7 +86,7 @@ class Compiled:
 
     def __init__(self, function: Callable[..., Any], *, warn: bool = True) -> None:
         if not callable(function):
-            raise ArgumentError(f"compile got a {type(function).__name__}, but needs a function or a Module")
+            raise ArgumentError(f"compile got {a_type(function)}, but needs a function or a Module")
         functools.update_wrapper(self, function, updated=())
         self._function, self._warn = function, warn
         self._entries: list[_Entry] = []  # the latest used first
@@ -121,9 +122,7 @@ class Compiled:
             return self._eagerly(leaves, structure)
         else:
             trace, result, observed = self._trace(arguments, leaves, structure)
-            watched = [x._fingerprint for x in trace.watched.values()]
-            watched.append(watch_kinds(list(trace.reads)))
-            entry = _Entry(digest, key, watched, [take() for take in watched])
+            entry = _Entry(digest, key, watch_assumptions(trace.watched.values(), list(trace.reads)))
             if trace.abandoned:
                 self._remember(entry)
                 self._report(*trace.abandoned)
@@ -155,7 +154,7 @@ class Compiled:
 
     def _find(self, digest: int, key: Any) -> _Entry | None:
         for entry in self._entries:
-            if digest == entry.digest and key == entry.key and entry.fingerprints == [take() for take in entry.watched]:
+            if digest == entry.digest and key == entry.key and entry.still_holds():
                 return entry
         return None
 
@@ -202,6 +201,17 @@ class Compiled:
             )
             self._warn = False
             warnings.warn_explicit(message, DemitasseWarning, file, line)
+
+
+class Training(Compiled):
+    """A part of a training step, which gets a plan even if its shapes keep changing.
+
+    Eager ops round otherwise, so its bits would depend on earlier shapes, which a resumed run has not seen.
+    """
+
+    def _is_restless(self, digest: int) -> bool:
+        self._misses.append(digest)
+        return False
 
 
 def compile(function: Callable[..., Any]) -> Compiled:

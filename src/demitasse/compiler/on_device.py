@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,13 +14,12 @@ from demitasse.compiler.running import note_durations, note_finished
 from demitasse.core import op as ops
 from demitasse.core.context import changed, context
 from demitasse.core.device import Device, DeviceArray, Memory, write
+from demitasse.core.errors import LimitError
 from demitasse.core.graph import Graph
 from demitasse.core.layout import Strides
 from demitasse.core.spec import Array, Spec
 from demitasse.core.variable import Variable
 from demitasse.ops.checks import WarnWhere
-
-_idle_arenas: dict[Device, list[tuple[int, Memory]]] = defaultdict(list)  # with their sizes
 
 
 def on_host(op: ops.Op, arrays: Sequence[Array], specs: Sequence[Spec], backend: DeviceBackend) -> list[Array]:
@@ -80,7 +78,7 @@ class DeviceExecutable:
         line = self._backend.alignment
         rooms = (-(-buffer.size // line) * line for buffer in guests)
         starts = list(itertools.accumulate(rooms, initial=self.lowered.arena_bytes))
-        arena = _borrow_arena(device, starts[-1])
+        arena, idle = _borrow_arena(device, starts[-1]), device.idle_arenas
         try:
             memories[0] = arena[1]
             for buffer, start in zip(guests, starts, strict=False):
@@ -88,8 +86,11 @@ class DeviceExecutable:
             for x, array in staged:
                 write(device, memories[x.buffer.slot], x.strides, array)
             self._run(memories, list(zip(outputs, results, strict=True)) if self._stages else [])
+        except LimitError:  # this arena may be what left no room, and a smaller batch would take it again
+            idle = []
+            raise
         finally:
-            _idle_arenas[device].append(arena)
+            idle.append(arena)
         return [result if result.size else np.empty(*result.spec) for result in results]
 
     def _run(self, memories: list[Memory], leaving: list[tuple[Placed, DeviceArray]]) -> None:
@@ -160,7 +161,7 @@ def _spec(x: Placed) -> Spec:
 def _borrow_arena(device: Device, size: int) -> tuple[int, Memory]:
     """As on the host, plans share their arenas."""
     try:
-        arena = _idle_arenas[device].pop()
+        arena = device.idle_arenas.pop()
     except IndexError:
         return size, device.allocate(size)
     if arena[0] >= size:

@@ -21,6 +21,7 @@ class Device(Protocol):
     """Its work is done in the order of these calls, whichever threads make them. Only `download` waits for it."""
 
     xp: Any  # its library of arrays
+    idle_arenas: list[tuple[int, Memory]]  # of plans, with their sizes. It drops them when it runs out of memory.
 
     def allocate(self, size: int) -> Memory: ...
 

@@ -1,21 +1,20 @@
 """Tracing runs a function's Python on shapes alone, and notes its ops as a graph."""
 
-import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from demitasse.core import op as ops
 from demitasse.core.context import changed, context, record
 from demitasse.core.errors import ArgumentError
 from demitasse.core.graph import Node, Value
-from demitasse.core.spec import Array, Spec, is_known
+from demitasse.core.spec import Array, Spec, float32, is_known
 from demitasse.core.tensor import ESCAPED, Call, Tensor, TensorLike, tensor
 from demitasse.core.variable import Variable
-
-_PACKAGE = Path(__file__).parent.parent
+from demitasse.core.warning import user_line
 
 
 class Trace:
@@ -109,7 +108,7 @@ class Trace:
         """Run the ops so far, so that the function can go on eagerly. A `reason` is one that its author can remove."""
         if not self.runnable:
             raise ArgumentError(f"the function {reason}, but only shapes are known here")
-        self.abandoned = (reason or "", *_user_line())
+        self.abandoned = (reason or "", *user_line())
         context.trace = None
         for stand_in, real in self.arguments:
             real = tensor(real)
@@ -137,11 +136,17 @@ class Trace:
             variable._assign_rows(indices, rows)
 
 
-def _user_line() -> tuple[str, int]:
-    frame = inspect.currentframe()
-    while frame and frame.f_back and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+def before_each_call(action: Callable[[], object]) -> None:
+    """Have the plan that is being traced do this first, once in every call. Outside a trace it is done at once."""
+
+    def source() -> Array:
+        action()
+        return np.zeros((), float32)
+
+    if context.trace is None:
+        action()
+    else:
+        context.trace.feeds[context.trace.new_value(Spec((), float32))] = source
 
 
 def feed(source: Callable[[int], Array], owner: object) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from demitasse.core import device, layout
-from demitasse.core.changes import Watch, note_change, note_view
+from demitasse.core.changes import VALUES, Watch, note_change, note_view
 from demitasse.core.context import changed, context, located
 from demitasse.core.device import Device, DeviceArray, Memory, Mirror
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
@@ -200,15 +200,19 @@ class Variable(Operand):
             self._shaped()[...] = array
         else:
             strides = self._strides if self._memory is not None else layout.dense(array.shape)
-            self._spec = Spec(array.shape, array.dtype)
+            self._set_spec(Spec(array.shape, array.dtype))
             self._adopt(layout.laid_out(array, strides), strides)
             self._is_behind = False
         self._note_change()
 
+    def _set_spec(self, spec: Spec) -> None:
+        if spec != self._spec:
+            self._spec = spec
+            note_change()
+
     def _convert(self, dtype: DType) -> None:
         if self._memory is None:
-            self._spec = Spec(self.shape, dtype)
-            note_change()
+            self._set_spec(Spec(self.shape, dtype))
         else:
             self._store(self._shaped().astype(dtype))
 
@@ -219,6 +223,7 @@ class Variable(Operand):
     def _adopt(self, memory: Array, strides: Strides) -> None:
         self._memory, self._strides = memory, strides
         self._snapshot = self._view = _no_lease
+        VALUES.note()
 
     def _bind(self, strides: Strides, writing: bool) -> Array:
         """Return flat memory at `strides` for a plan. One that writes to it must then call `_written`."""
@@ -286,7 +291,7 @@ class Variable(Operand):
     def _note_change(self) -> None:
         self._version += 1
         self._shadow = None
-        note_change()
+        VALUES.note()
 
     def _look_for_change(self) -> None:
         """Count a new version if a view has changed the values."""
@@ -327,12 +332,7 @@ def watch_versions(variables: Sequence[Variable]) -> Watch[list[int]]:
                 variable._look_for_change()
         return [variable._version for variable in variables]
 
-    return Watch(look)
-
-
-def watch_kinds(variables: Sequence[Variable]) -> Watch[list[Any]]:
-    """All that a plan assumes of its Variables."""
-    return Watch(lambda: [(variable._trainable, variable._spec) for variable in variables])
+    return Watch(look, VALUES)
 
 
 def slot_for(parameter: Variable) -> Variable:

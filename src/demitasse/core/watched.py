@@ -1,8 +1,11 @@
 """Objects whose attributes steer traced code, such as Modules and optimizers."""
 
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from demitasse.core.changes import STRUCTURE, Watch, note_change
 from demitasse.core.context import context
+from demitasse.core.variable import Variable
 
 _unnoticed = object.__getattribute__
 
@@ -31,12 +34,15 @@ class Watched:
         self._revise(name)
 
     def _revise(self, name: str) -> None:
-        if name not in self._unwatched and name not in self._modes:
+        if name in self._unwatched:
+            return
+        if name not in self._modes:
             state = vars(self)
             # Lists and dicts can change without being set.
             others = tuple(other for other in state.get("_containers", ()) if other != name)
             state["_containers"] = (*others, name) if isinstance(state.get(name), list | dict) else others
             state["_revision"] = state.get("_revision", 0) + 1
+        note_change()
 
     def _fingerprint(self) -> list[Any]:
         """What a plan checks before each call, so it has to be quick."""
@@ -47,6 +53,31 @@ class Watched:
         for name in state.get("_containers", ()):
             marks.append(_mark(state[name]))
         return marks
+
+
+def watch_assumptions(objects: Iterable[Any], variables: Collection[Variable]) -> Callable[[], bool]:
+    """Return a test of whether the objects and Variables that a trace met are still, to a plan, as they are now."""
+    reporting: list[Callable[[], Any]] = [lambda: [(variable._trainable, variable._spec) for variable in variables]]
+    silent: list[Callable[[], Any]] = []
+    for item in objects:
+        (reporting if _reports_changes(item) else silent).append(item._fingerprint)
+    reported, visited = Watch(_test_of(reporting), STRUCTURE), _test_of(silent)
+    return lambda: reported() and visited()
+
+
+def _reports_changes(item: Any) -> bool:
+    """Whether its fingerprint changes only when an attribute is set."""
+    kind = type(item)
+    return (
+        kind._fingerprint is Watched._fingerprint
+        and not vars(item).get("_containers")
+        and not any(isinstance(getattr(kind, name, None), property) for name in kind._modes)
+    )
+
+
+def _test_of(fingerprints: list[Callable[[], Any]]) -> Callable[[], bool]:
+    first = [take() for take in fingerprints]
+    return lambda: first == [take() for take in fingerprints]
 
 
 class _Same:

@@ -6,6 +6,11 @@ from agreement import assert_close, random_array, with_gradients
 
 import demitasse as dm
 from demitasse import nn, ops
+from demitasse.backends.base import Backend
+from demitasse.backends.builder import Builder
+from demitasse.backends.cuda.sweeps import Sweep
+from demitasse.backends.placement import Placed
+from demitasse.ops.elementwise import Elementwise
 
 
 def compared(function, *shapes, tolerance=5e-5):
@@ -34,6 +39,19 @@ def test_batch_norm_with_its_neighbours(shape):
     assert "channel_sums" in compared(with_gradients(layer), shape, shape, shape[1:2], shape[1:2], tolerance=2e-4)
 
 
+def test_small_regions_that_follow_each_other_share_a_launch():
+    """Each reads what other threads have written."""
+
+    def shuffled(x):
+        for _ in range(10):
+            x = ops.tanh(x).reshape(5, 7).transpose([1, 0]) + 1
+        return [x]
+
+    compiled = dm.compile(shuffled)
+    compiled(np.ones((7, 5), np.float32))
+    assert compared(shuffled, (7, 5)) and len(compiled.plan.kernels) < 5
+
+
 def test_pooling():
     def pooled(x):
         return ops.avg_pool(ops.max_pool(x, 3, stride=2, ceil_mode=True), 3, stride=1, padding=1)
@@ -46,6 +64,21 @@ def test_long_and_strided_reductions():
         return [ops.sum(x), ops.mean(x, (0, 2)), ops.max(x, 0), ops.min(x), ops.argmax(x.reshape(3, -1), 1)]
 
     assert compared(reduced, (150, 7, 66)) >= {"sum", "max", "min", "argmax"}
+
+
+def test_floats_divide_with_a_remainder_as_on_the_cpu():
+    a, b = np.float32([1, 1e10, 5, -5, 7.5]), np.float32([0.1, 3, np.inf, np.inf, -2])
+    for function in ops.floor_divide, ops.remainder:
+        for run in function, dm.compile(function):
+            np.testing.assert_array_equal(run(a, b), getattr(np, function.__name__)(a, b))
+
+
+@pytest.mark.parametrize(("channels", "index"), [(1 << 20, "int32"), (1 << 28, "int64")])
+def test_the_index_of_a_thread_below_the_last_row_does_not_overflow(channels, index):
+    """A block has 16 rows of threads, and 16 rows of 2^28 pass 2^31."""
+    sweep = Sweep((1, channels), (0, 1), by_channel=True)
+    sweep.write(Placed.new((1, channels), np.dtype("float32"), (0, 1)), "0")
+    assert sweep.finish(Builder(Backend(), {}, set()), "fill").arguments["tasks"][0].body.index == index
 
 
 def test_a_loss_over_many_classes():
@@ -85,3 +118,11 @@ def test_a_precision_keeps_its_digits_and_float32_outside(precision, least, most
     for found, wanted in zip(dm.compile(function)(x, weight), map(np.asarray, expected), strict=True):
         assert found.dtype == np.float32
         assert least <= np.abs(found.numpy() - wanted).max() / np.abs(wanted).max() <= most
+
+
+def test_new_rows_of_the_table_become_kernels_by_themselves():
+    names = "tan sinh cosh arcsinh arctanh expm1 log2 log10 square isnan"
+    formulas = [lambda xp, x, name=name: getattr(xp, name)(x) + x for name in names.split()]
+    formulas += [lambda xp, x: xp.arccosh(2 + x**2), lambda xp, x: xp.where((x < 0.5) ^ ~(x <= 0.7), abs(x - 1), 2)]
+    rows = [Elementwise(f"row{number}", "float", formula, ()) for number, formula in enumerate(formulas)]
+    compared(lambda x: [row(0.1 + 0.8 * ops.sigmoid(x)) for row in rows], (5, 40))

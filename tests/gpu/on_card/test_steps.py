@@ -1,5 +1,6 @@
 """A training step on the card: its results, its graph, its checks and its memory."""
 
+import gc
 import multiprocessing
 import threading
 import warnings
@@ -74,6 +75,14 @@ def test_a_large_batch_goes_through_pinned_memory_and_may_change_at_once(counts)
     assert counts["pinned"] - before == 3
 
 
+def test_a_host_that_runs_ahead_of_the_card_pins_only_a_few_batches(counts):
+    batch, double, before = np.zeros(1 << 15, np.float32), dm.compile(lambda x: 2 * x), counts.copy()
+    for _ in range(40):
+        double(batch)
+    news = counts - before
+    assert news["pinned"] == 40 and news["unpinned"] > 30
+
+
 @pytest.mark.parametrize("steps", [0, 3], ids=["launched", "replayed"])
 @pytest.mark.parametrize(
     ("x", "labels", "error", "message"),
@@ -142,6 +151,30 @@ def test_running_out_of_memory_names_the_sizes_and_leaves_the_process_usable(com
     assert np.isfinite(state_of(after(1))).all()
 
 
+@pytest.fixture
+def leave_room(counts, monkeypatch):
+    """Takes the bytes that are to be free."""
+    gc.collect()
+    dm.backends.devices.opened(0).idle_arenas.clear()
+    return lambda size: monkeypatch.setattr("card.TOTAL_BYTES", counts["bytes"] + size)
+
+
+def test_a_smaller_batch_fits_after_a_work_space_has_left_no_room_for_the_weights(leave_room):
+    weight = dm.Variable(np.ones((512, 512), np.float32))  # 1 MiB
+    function = dm.compile(lambda x: (x @ weight).sum())
+    leave_room(5 << 19)
+    with pytest.raises(dm.LimitError):
+        function(np.ones((512, 512), np.float32))  # it and the product take 2 MiB
+    assert function(np.ones((2, 512), np.float32)).item() == 2 * 512 * 512
+
+
+def test_an_idle_work_space_makes_way(leave_room):
+    x = np.ones((512, 512), np.float32)
+    leave_room(5 << 19)
+    assert dm.compile(lambda x: (x @ x).sum())(x).item() == 512**3
+    assert dm.Variable(x).value.numpy().all()
+
+
 def test_a_reference_that_exhausts_the_card_says_so_too(counts, monkeypatch):
     x = ops.exp(np.zeros(1 << 12, np.float32))
     with (
@@ -207,3 +240,14 @@ def test_the_fastest_engine_that_the_settings_allow_is_chosen(counts, precision,
     shapes = (8, 16, 16, 16), (16, 16, 3, 3), (8, 16, 16, 16)
     problem = engines.Problem("conv_fprop", shapes, (1, 1), (1, 1), (1, 1), precision, deterministic)
     assert engines.engine_for(dm.backends.devices.opened(0), problem, tuned).name == chosen
+
+
+def test_the_memory_for_timing_engines_goes_back_to_the_card(counts):
+    import card
+
+    shapes = (9, 16, 16, 16), (16, 16, 3, 3), (9, 16, 16, 16)
+    problem, before = engines.Problem("conv_fprop", shapes, (1, 1), (1, 1), (1, 1), "tf32", False), counts["time"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engines.cache, "read", lambda key: None)
+        engines.engine_for(dm.backends.devices.opened(0), problem, True)
+    assert counts["time"] > before and card.idle_bytes() == 0

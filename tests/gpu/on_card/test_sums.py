@@ -20,6 +20,9 @@ class Alone:
     def meet(self, doing, item=None):
         return [item]
 
+    def require_unbroken(self):
+        pass
+
 
 def test_nccl_sums_inside_the_graph_and_a_failed_check_stops_the_update():
     team, shapes = Alone(), [(6, 3, 3, 3), (7, 5), (3,)]

@@ -60,6 +60,18 @@ def used_bytes():
     return counts["bytes"]
 
 
+def idle_bytes():
+    return sum(room * len(blocks) for (_, room), blocks in _idle.items())
+
+
+def free_all_blocks():
+    refuse_in_capture("freeing")
+    with lock:
+        for blocks in list(_idle.values()):
+            while blocks:
+                _starts.remove(blocks.pop().ctypes.data)
+
+
 def is_on_card(address, size):
     place = bisect.bisect(_starts, address) - 1
     return place >= 0 and address + size <= _starts[place] + _live.get(_starts[place], -1)

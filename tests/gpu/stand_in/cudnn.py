@@ -33,7 +33,7 @@ ENGINES = [
     _Engine("plain", "", 9),
 ]
 _streams = {}  # by handle
-_noise = np.random.default_rng()
+_noise = np.random.default_rng(0)
 
 
 def backend_version():

@@ -63,7 +63,8 @@ class Kernel:
 
     def _run(self, argument, blocks, threads):
         self._launches += 1
-        is_even = runner().run_grid(self.address, argument, blocks, threads, "across<" in self.text, self._launches % 2)
+        has_barriers = "across<" in self.text or "__syncthreads" in self.text
+        is_even = runner().run_grid(self.address, argument, blocks, threads, has_barriers, self._launches % 2)
         assert is_even, f"only some threads of {self.name} reached a barrier"
 
 

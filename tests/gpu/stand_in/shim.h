@@ -18,6 +18,7 @@ void __syncthreads();
   double name(double);
 UNARY(acos) UNARY(asin) UNARY(atan) UNARY(ceil) UNARY(cos) UNARY(erf) UNARY(exp) UNARY(floor) UNARY(log)
 UNARY(log1p) UNARY(rint) UNARY(sin) UNARY(sqrt) UNARY(tanh) UNARY(trunc) UNARY(erfinv)
+UNARY(acosh) UNARY(asinh) UNARY(atanh) UNARY(cosh) UNARY(expm1) UNARY(log10) UNARY(log2) UNARY(sinh) UNARY(tan)
 float powf(float, float), fmodf(float, float);
 double pow(double, double), fmod(double, double);
 }

@@ -16,8 +16,10 @@ from demitasse.backends.cuda.table import TABLE
 from demitasse.backends.placement import Placed
 from demitasse.backends.steps import Launch, Step
 from demitasse.backends.table import has_elements
+from demitasse.core.errors import ArgumentError
 from demitasse.core.graph import Node, Value
 from demitasse.core.op import Op
+from demitasse.ops import elementwise
 from demitasse.ops.checks import Check
 from demitasse.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
 from demitasse.ops.crf import CrfLoss, CrfLossGradient, Viterbi
@@ -43,6 +45,9 @@ _ALWAYS_PLANNED = (
     *(Conv, ConvInputGradient, ConvWeightGradient, Matmul),
     *(MaxPool, MaxUnpool, SumPool, SumUnpool, Dropout, Uniform),
 )
+# Of floats, CuPy takes floor(a / b), by which 1 // 0.1 is 10. NumPy's is 9.
+_UNLIKE_IN_CUPY = elementwise.TABLE["floor_divide"], elementwise.TABLE["remainder"]
+_FIRST_WITH_TF32 = 8, 0  # compute capability. It brought bfloat16 too.
 _SMALL = 1 << 15  # elements, up to which an eager op is not worth a plan and a kernel of its own
 
 
@@ -52,6 +57,11 @@ class CudaBackend(DeviceBackend):
     device: Card
 
     def __init__(self, card: Card, host: Backend, precision: str, deterministic: bool, tunes: bool = True) -> None:
+        if card.capability < _FIRST_WITH_TF32:
+            if precision == "bf16":
+                problem = "the precision bf16 needs the compute capability {}.{}, but the {} has {}.{}; use fp32"
+                raise ArgumentError(problem.format(*_FIRST_WITH_TF32, card.name, *card.capability))
+            precision = "fp32"
         self.device, self.host = card, host
         self._precision, self._deterministic = precision, deterministic
         self._engine_for = functools.partial(engine_for, card, tuned=tunes)
@@ -92,6 +102,6 @@ class CudaBackend(DeviceBackend):
         return op.has_effect or op.is_composite or isinstance(op, _ON_HOST)
 
     def is_worth_a_plan(self, op: Op, elements: int) -> bool:
-        if isinstance(op, (*_ALWAYS_PLANNED, SumOverRanks)):
+        if isinstance(op, (*_ALWAYS_PLANNED, SumOverRanks)) or op in _UNLIKE_IN_CUPY:
             return True
         return elements > _SMALL and (isinstance(op, Check) or not self.stays_on_host(op))

@@ -26,22 +26,51 @@ from demitasse.core.spec import Array, Spec
 DEFAULT_STREAM = 0
 # Bytes. The driver buffers smaller uploads itself, and larger ones are too rare to keep pinned memory for.
 _PINNED = range(1 << 16, 1 << 28)
+_MOST_BUSY = 8  # uploads by which the host may be ahead of the card, since each pins its memory
+_OLDEST = 7, 5  # compute capability that CUDA 13's libraries serve. Its driver also serves older cards.
 
 _opening = threading.Lock()
 _opened: list["Card"] = []
 
 
+class _Driver:
+    """It starts at any call, even one that only counts the cards, and then fails in a forked process."""
+
+    has_started = is_inherited = False
+
+    def note_fork(self) -> None:
+        self.is_inherited = self.has_started
+
+    def require_own(self) -> None:
+        if self.is_inherited:
+            problem = "this process was forked from one that has asked for a GPU, and CUDA does not work across a fork"
+            raise ArgumentError(f"{problem}. Start it with the method 'spawn', or before the first mention of a GPU")
+
+
+_driver = _Driver()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_driver.note_fork)
+
+
 def count() -> int:
+    _driver.require_own()
     try:
-        return int(runtime.getDeviceCount())
+        found = int(runtime.getDeviceCount())
     except runtime.CUDARuntimeError as error:
         raise NoGpuError(f"CUDA finds no GPU with a driver for CUDA 13 ({error})") from None
+    _driver.has_started = True
+    return found
 
 
 def require(number: int) -> None:
     """Raise unless the card is there, with the libraries. It takes none of the card's memory."""
     if number >= (found := count()):
         raise NoGpuError(f"there is no card {number}: CUDA finds {found}, numbered from 0")
+    properties = runtime.getDeviceProperties(number)
+    if (capability := (properties["major"], properties["minor"])) < _OLDEST:
+        has, needs = ("{}.{}".format(*each) for each in (capability, _OLDEST))
+        name = f"card {number}, the {properties['name'].decode()}"
+        raise NoGpuError(f"{name}, has the compute capability {has}, and CUDA 13 needs {needs}")
     loaded()
 
 
@@ -73,30 +102,22 @@ def _pinned(source: Array) -> Any:
     return pinned
 
 
-def _disown() -> None:
-    for card in _opened:
-        card._is_inherited = True
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_disown)
-
-
 class Card:
     """See `core.device.Device`."""
 
     xp: Any = cupy
-    _is_inherited = False  # from the process that forked this one
 
     def __init__(self, number: int) -> None:
         self.number = number
         self._select()
         properties = runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
-        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.capability: tuple[int, int] = properties["major"], properties["minor"]
+        self.architecture = "sm_{}{}".format(*self.capability)
         self.total_bytes: int = properties["totalGlobalMem"]
         self.bus_id: str = runtime.deviceGetPCIBusId(number)
         self.libraries = Libraries()
+        self.idle_arenas: list[tuple[int, Memory]] = []
         self._turn = threading.RLock()
         self._sending = cupy.cuda.Stream(non_blocking=True)  # it and the default stream do not wait for each other
         self._spent: deque[Memory] = deque()  # of batches that were sent ahead, and have been dropped
@@ -104,9 +125,7 @@ class Card:
         self._releasing = threading.Lock()  # not `_turn`, which a step holds while the next batch is sent
 
     def _select(self) -> None:
-        if self._is_inherited:
-            problem = "this process was forked from one that uses the GPU, and CUDA does not work across a fork"
-            raise ArgumentError(f"{problem}. Start it with the method 'spawn', or before the first use of the GPU")
+        _driver.require_own()
         runtime.setDevice(self.number)  # each thread has its own choice
 
     @contextmanager
@@ -116,6 +135,7 @@ class Card:
             with cupy.cuda.Stream.null:  # the program may have made another stream CuPy's current one
                 yield
         except cupy.cuda.memory.OutOfMemoryError as error:
+            self.idle_arenas.clear()
             raise self._out_of_memory(f"an op needs more GPU memory than is left ({error})") from None
 
     @contextmanager
@@ -132,7 +152,9 @@ class Card:
                 with cupy.cuda.Stream.null:  # its pool hands memory on only within a stream
                     return cupy.cuda.alloc(max(size, 1))  # nothing would have no address
             except cupy.cuda.memory.OutOfMemoryError:
-                pass
+                if self.idle_arenas:
+                    self.idle_arenas.clear()
+                    return self.allocate(size)
         raise self._out_of_memory(f"a tensor or the work space of a plan needs {size / 2**20:,.0f} MiB of GPU memory")
 
     def _out_of_memory(self, problem: str) -> LimitError:
@@ -184,6 +206,8 @@ class Card:
         with self._releasing:
             while self._spent:
                 self._hold(self._spent.popleft())
+            if len(self._busy) > _MOST_BUSY:
+                self._busy[-_MOST_BUSY][0].synchronize()
             while self._busy and self._busy[0][0].done:
                 self._busy.popleft()
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -14,8 +13,9 @@ from cupy.cuda import runtime
 from demitasse.backends.cuda import cache
 from demitasse.backends.cuda.card import DEFAULT_STREAM, Card
 from demitasse.backends.cuda.recording import Streams, streams_of
-from demitasse.core.errors import DemitasseWarning, LimitError
+from demitasse.core.errors import LimitError
 from demitasse.core.spec import Shape
+from demitasse.core.warning import warn
 
 # The Frontend's function and its names for the operands, in our ops' order.
 _OPERANDS = {"conv_fprop": ("image", "weight"), "conv_dgrad": ("loss", "filter"), "conv_wgrad": ("loss", "image")}
@@ -137,17 +137,22 @@ def _milliseconds(engine: Engine, tensors: list[int]) -> float:
     return min(float(cupy.cuda.get_elapsed_time(*pair)) for pair in itertools.pairwise(marks))
 
 
-def _fastest(card: Card, graph: Any, problem: Problem) -> Engine | None:
-    cudnn = card.libraries.cudnn
-    key = f"{card.name} {card.architecture} {cudnn.backend_version()} {cudnn.__version__} {problem}"
-    if (name := cache.read(key)) and (engine := next(_built(card, graph, name.decode()), None)):
-        return engine
+def _times(card: Card, graph: Any, problem: Problem) -> dict[Engine, float]:
     sizes = [math.prod(shape) * (2 if problem.precision == "bf16" else 4) for shape in problem.shapes]
     tensors = list(map(card.allocate, sizes))
     for memory, size in zip(tensors, sizes, strict=True):
         runtime.memsetAsync(memory.ptr, 0x3C, size, DEFAULT_STREAM)  # about 0.01 in either type; zeros can run faster
     candidates = itertools.islice(_built(card, graph), _CANDIDATES)
-    times = {engine: _milliseconds(engine, [memory.ptr for memory in tensors]) for engine in candidates}
+    return {engine: _milliseconds(engine, [memory.ptr for memory in tensors]) for engine in candidates}
+
+
+def _fastest(card: Card, graph: Any, problem: Problem) -> Engine | None:
+    cudnn = card.libraries.cudnn
+    key = f"{card.name} {card.architecture} {cudnn.backend_version()} {cudnn.__version__} {problem}"
+    if (name := cache.read(key)) and (engine := next(_built(card, graph, name.decode()), None)):
+        return engine
+    times = _times(card, graph, problem)
+    cupy.get_default_memory_pool().free_all_blocks()  # or small tensors would settle in these blocks, and keep them
     best = min((engine for engine in times if times[engine] < math.inf), key=times.__getitem__, default=None)
     if best:
         cache.write(key, best.name.encode())
@@ -168,5 +173,5 @@ def engine_for(card: Card, problem: Problem, tuned: bool) -> Engine | None:
             engine = _fastest(card, graph, problem) if is_timed else next(_built(card, graph), None)
     if engine is None:
         message = f"cuDNN has no engine for {problem}, so its much slower reference runs: {cause}"
-        warnings.warn(message, DemitasseWarning, stacklevel=1)
+        warn(message)
     return engine

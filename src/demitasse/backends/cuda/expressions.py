@@ -4,81 +4,70 @@ So a new row in the table of ops fuses at once, unless it calls a function that 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from demitasse.backends.cuda.tasks import c_type, literal
 from demitasse.core.op import Op
 from demitasse.core.spec import DType, float32
 
 # From NumPy's and SciPy's names. CUDA's own functions end in `f` for float32; the prelude's are overloaded.
-_OF_CUDA = {name: name for name in "ceil cos erf erfinv exp floor log log1p rint sin sqrt tanh trunc".split()}  # noqa: SIM905
-_OF_CUDA |= {"arccos": "acos", "arcsin": "asin", "arctan": "atan", "power": "pow"}
-_OF_PRELUDE = {name: name for name in ("floor_divide", "logaddexp", "maximum", "minimum", "sign")}
-_OF_PRELUDE |= {"abs": "absolute", "isfinite": "is_finite", "remainder": "modulo"}
+_ALIKE = "ceil cos cosh erf erfinv exp expm1 floor log log10 log1p log2 rint sin sinh sqrt tan tanh trunc"
+_OF_CUDA = {name: name for name in _ALIKE.split()} | {"power": "pow"}
+_OF_CUDA |= {f"arc{name}": f"a{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")}
+_OF_PRELUDE = {name: name for name in ("absolute", "floor_divide", "logaddexp", "maximum", "minimum", "sign")}
+_OF_PRELUDE |= {"isfinite": "is_finite", "remainder": "modulo"}
+# fmt: off
+_INFIX = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "equal": "==", "not_equal": "!=",
+    "greater": ">", "greater_equal": ">=", "less": "<", "less_equal": "<=",
+    "bitwise_and": "&&", "bitwise_or": "||", "bitwise_xor": "!=",  # only bools meet these, and `invert`
+}
+# fmt: on
+_FORMS = {name: f"({{0}} {symbol} {{1}})" for name, symbol in _INFIX.items()}
+_FORMS |= {"negative": "(-{0})", "invert": "(!{0})", "square": "({0} * {0})", "isnan": "({0} != {0})"}
 
 
 class _UnknownFunction(Exception):
     pass
 
 
-class _Names:
-    """Stands in for `xp`. Numbers take the type that the op computes in."""
+class _Term(NDArrayOperatorsMixin):
+    """Stands in for an array, to which NumPy hands its operators and functions."""
 
-    def __init__(self, dtype: DType) -> None:
-        self._dtype = dtype
+    def __init__(self, text: str, dtype: DType) -> None:
+        """`dtype` is the type that the op computes in, which numbers take."""
+        self.text, self._dtype = text, dtype
 
-    def term(self, pattern: str, *operands: Any) -> "_Term":
+    def _formed(self, form: str, operands: Sequence[Any]) -> "_Term":
         texts = [x.text if isinstance(x, _Term) else literal(x, self._dtype) for x in operands]
-        return _Term(self, pattern.format(*texts))
-
-    def where(self, *operands: Any) -> "_Term":
-        return self.term("({} ? {} : {})", *operands)
-
-    def __getattr__(self, name: str) -> Callable[..., "_Term"]:
-        if name not in _OF_CUDA | _OF_PRELUDE:
-            raise _UnknownFunction(name)
-        function = _OF_PRELUDE.get(name) or _OF_CUDA[name] + "f" * (self._dtype == float32)
-        return lambda *operands: self.term(f"{function}({', '.join(['{}'] * len(operands))})", *operands)
-
-
-def _operator(pattern: str) -> Any:
-    return lambda self, *other: self.names.term(pattern, self, *other)
-
-
-def _both_ways(symbol: str) -> tuple[Any, Any]:
-    return _operator(f"({{0}} {symbol} {{1}})"), _operator(f"({{1}} {symbol} {{0}})")
-
-
-class _Term:
-    def __init__(self, names: _Names, text: str) -> None:
-        self.names, self.text = names, text
+        return _Term(form.format(*texts), self._dtype)
 
     def astype(self, dtype: DType) -> "_Term":
-        return self.names.term(f"{c_type(dtype)}({{}})", self)
+        return self._formed(f"{c_type(np.dtype(dtype))}({{}})", [self])
 
-    def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> Any:
-        return getattr(self.names, function.__name__)(*operands)
+    def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Any, **options: Any) -> "_Term":
+        if (name := function.__name__) in _FORMS:
+            return self._formed(_FORMS[name], operands)
+        if name not in _OF_CUDA | _OF_PRELUDE:
+            raise _UnknownFunction
+        called = _OF_PRELUDE.get(name) or _OF_CUDA[name] + "f" * (self._dtype == float32)
+        return self._formed(f"{called}({', '.join(['{}'] * len(operands))})", operands)
 
-    __add__, __radd__ = _both_ways("+")
-    __sub__, __rsub__ = _both_ways("-")
-    __mul__, __rmul__ = _both_ways("*")
-    __truediv__, __rtruediv__ = _both_ways("/")
-    __gt__, __lt__ = _both_ways(">")
-    __ge__, __le__ = _both_ways(">=")
-    __eq__, __ne__ = _operator("({} == {})"), _operator("({} != {})")
-    __floordiv__, __mod__ = _operator("floor_divide({}, {})"), _operator("modulo({}, {})")
-    __neg__ = _operator("(-{})")
-    # Only bools meet these.
-    __invert__, __and__, __or__ = _operator("(!{})"), _operator("({} && {})"), _operator("({} || {})")
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> "_Term":
+        if function is not np.where:
+            raise _UnknownFunction
+        return self._formed("({} ? {} : {})", operands)
 
 
 @functools.lru_cache(maxsize=1024)
 def pattern(op: Op, operands: int, dtype: DType) -> str | None:
     """The expression, with {0}, {1}... for the operands. `dtype` is the last operand's."""
-    names = _Names(dtype)
     try:
-        term: _Term = op.reference(names, *(_Term(names, f"{{{number}}}") for number in range(operands)))
+        term: _Term = op.reference(np, *(_Term(f"{{{number}}}", dtype) for number in range(operands)))
     except _UnknownFunction:
         return None
     return term.text

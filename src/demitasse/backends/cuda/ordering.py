@@ -5,8 +5,10 @@
 - The alarm follows those sums and the checks before it, and tells the other ranks whether one has failed.
 - After the last check, whatever writes outside the arena is guarded: it does nothing if a check has failed.
 - Tasks of one kernel that do not depend on each other share a launch.
+- So do sweeps of one block that follow each other, such as batch norm's arithmetic on a number for each channel.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,13 +17,14 @@ from dataclasses import replace
 from cupy.cuda import runtime
 
 from demitasse.backends.cuda.libraries import LANES, SUM_LANE
-from demitasse.backends.cuda.tasks import Body
+from demitasse.backends.cuda.tasks import Body, in_turn
 from demitasse.backends.placement import Buffer, Placed
 from demitasse.backends.steps import Launch
 from demitasse.core.spec import int32
 from demitasse.ops.checks import CheckFinite, WarnWhere
 
 _Key = Buffer | int  # a Variable's old and new values are two buffers in one slot
+_LONGEST_CHAIN, _SMALL_TASK = 8, 60  # tasks, and the words of each. Together they fit a kernel's argument.
 
 
 def ordered(launches: list[Launch]) -> Iterator[Launch]:
@@ -128,13 +131,29 @@ def _shared(launches: list[Launch]) -> Iterator[Launch]:
         if not has_tasks:
             yield from group
             continue
-        for wave in _waves(list(group)):
-            by_kernel: dict[tuple[str | None, Body], list[Launch]] = defaultdict(list)
-            for launch in wave:
-                by_kernel[launch.kernel, launch.arguments["tasks"][0].body].append(launch)
-            for (_, body), alike in by_kernel.items():
-                for start in range(0, len(alike), body.most_tasks):
-                    yield _joined(alike[start : start + body.most_tasks])
+        yield from _chained(launch for wave in _waves(list(group)) for launch in _side_by_side(wave))
+
+
+def _side_by_side(wave: list[Launch]) -> Iterator[Launch]:
+    by_kernel: dict[tuple[str | None, Body], list[Launch]] = defaultdict(list)
+    for launch in wave:
+        by_kernel[launch.kernel, launch.arguments["tasks"][0].body].append(launch)
+    for (_, body), alike in by_kernel.items():
+        for start in range(0, len(alike), body.most_tasks):
+            yield _joined(alike[start : start + body.most_tasks])
+
+
+def _chained(launches: Iterable[Launch]) -> Iterator[Launch]:
+    def is_small(launch: Launch) -> bool:
+        task, *others = launch.arguments["tasks"]
+        return launch.kernel in ("map", "copy") and not others and task.blocks == 1 and task.body.words <= _SMALL_TASK
+
+    for are_small, group in itertools.groupby(launches, is_small):
+        while chain := list(itertools.islice(group, _LONGEST_CHAIN if are_small else 1)):
+            launch = _joined(chain)
+            if len(chain) > 1:
+                launch.kernel, launch.arguments["tasks"] = "map", [functools.reduce(in_turn, launch.arguments["tasks"])]
+            yield launch
 
 
 def _waves(launches: list[Launch]) -> list[list[Launch]]:

@@ -136,4 +136,4 @@ class Sweep(Draft):
             part: textwrap.indent("\n".join(lines), "  " * depths.get(part, 0)) for part, lines in self._parts.items()
         }
         text = _LOOP.format(count=self._count, **parts, **self._sizes())
-        return self.launch(builder, name, text, self._bands * self._tiles)
+        return self.launch(builder, name, text, self._bands * self._tiles, self._height * self._width)

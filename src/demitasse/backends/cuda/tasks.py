@@ -55,19 +55,22 @@ class Body:
     def room_for(self, tasks: int) -> int:
         return 1 if tasks == 1 else self.most_tasks
 
+    def names(self, pointers: int = 0, numbers: int = 0) -> list[str]:
+        """Define p0... and n0..., which lie in the task after that many others."""
+        lines = [f"{kind}* const p{n} = task.p{pointers + n};" for n, kind in enumerate(self.pointers)]
+        return lines + [f"const Index n{n} = Index(task.n{numbers + n});" for n in range(self.numbers)]
+
     def source(self, name: str, tasks: int) -> Source:
         room = self.room_for(tasks)
         fields = [f"{kind}* p{n};" for n, kind in enumerate(self.pointers)]
         fields += [f"int64 n{n};" for n in range(self.numbers)]
-        names = [f"{kind}* const p{n} = task.p{n};" for n, kind in enumerate(self.pointers)]
-        names += [f"const Index n{n} = Index(task.n{n});" for n in range(self.numbers)]
         lines = [
             "if (tasks.stop && *tasks.stop) return;",
             "int at = 0;",
             *(_SEARCH if room > 1 else ()),
             "const Task& task = tasks.each[at];",
             "const Index block = Index(blockIdx.x - task.first), blocks = Index(task.blocks), thread = threadIdx.x;",
-            *names,
+            *self.names(),
             self.text,
         ]
         body = textwrap.indent("\n".join(lines), "  ")
@@ -93,6 +96,15 @@ class Task:
     blocks: int
     places: list[Placed]
     numbers: list[int]
+
+
+def in_turn(first: Task, second: Task) -> Task:
+    """Join two tasks of one block each, in which no thread returns early. The second may read what the first wrote."""
+    a, b = first.body, second.body
+    scopes = "{", a.text, "}", "__syncthreads();", "{", *b.names(len(a.pointers), a.numbers), b.text, "}"
+    index = a.index if a.index == b.index else "int64"
+    body = Body("\n".join(scopes), a.pointers + b.pointers, a.numbers + b.numbers, index)
+    return Task(body, 1, first.places + second.places, first.numbers + second.numbers)
 
 
 def c_type(dtype: DType) -> str:
@@ -167,9 +179,10 @@ class Draft:
         self._numbers.append(number)
         return f"n{len(self._numbers) - 1}"
 
-    def launch(self, builder: Builder, name: str, text: str, blocks: int) -> Launch:
+    def launch(self, builder: Builder, name: str, text: str, blocks: int, reach: int = 0) -> Launch:
+        """`reach` is the greatest offset that a thread may compute, if that is far beyond its tensors."""
         extents = [max(math.prod(x.shape), x.buffer.size // x.dtype.itemsize) for x in self._places]
-        index = "int32" if max(extents + self._numbers) < 2**30 else "int64"
+        index = "int32" if max(reach, *extents, *self._numbers) < 2**30 else "int64"
         body = Body(text, tuple(self._types), len(self._numbers), index)
         task = Task(body, blocks, self._places, self._numbers)
         return builder.launch(name, reads=self._reads, writes=self._writes, tasks=[task])

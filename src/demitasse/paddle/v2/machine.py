@@ -35,8 +35,10 @@ class Machine:
         run = Run(self.variables, self._stream, training)
         return run.evaluate(self.topology._nodes, dict(zip(self._data.values(), inputs, strict=True)))
 
-    def prepared(self, function: Callable[[list[Output]], Any]) -> Callable[[list[Output]], Any]:
+    def prepared(
+        self, function: Callable[[list[Output]], Any], kind: type[Compiled] = Compiled
+    ) -> Callable[[list[Output]], Any]:
         """The function of a batch, compiled unless its shapes follow the data. If it raises, nothing changes."""
         ragged = any(node.level or node.holds == "sparse" for node in self._data.values())
         searches = any(node.kind == "beam_search" for node in graph.with_loop_bodies(self.topology._nodes))
-        return transaction()(function) if ragged or searches else Compiled(function, warn=False)
+        return transaction()(function) if ragged or searches else kind(function, warn=False)

@@ -1,18 +1,18 @@
 """An optimizer's settings and each parameter's own, as chains of the engine's stages."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from demitasse import ops
-from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.compiled import Training
 from demitasse.core.context import locating, record
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.errors import ArgumentError
 from demitasse.core.rows import Gradient, numbers_of, whole
 from demitasse.core.spec import Array
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
 from demitasse.ops.embedding import steadied
 from demitasse.ops.rules import real_number
 from demitasse.optim import optimizer as engine
@@ -111,25 +111,25 @@ class Updater:
             if specs[name].sparse_update and chain._rests(self._moved[name]) and not self._windows
         }
         self._samples = 0
-        self._apply = Compiled(self._update, warn=False)
+        self._apply = Training(self._update, warn=False)
         self._warn_of_dropped(optimizer, [specs[name] for name in self._moved])
 
     def _warn_of_dropped(self, optimizer: Optimizer, specs: list[ParameterSpec]) -> None:
-        def warn(message: str, names: list[str]) -> None:
+        def warn_of(message: str, names: list[str]) -> None:
             if names:
-                warnings.warn(message.format(", ".join(names)), DemitasseWarning, stacklevel=5)
+                warn(message.format(", ".join(names)))
 
         if optimizer._has_own_step:
             ignores = f"{type(optimizer).__name__} ignores the %s of {{}}, as it did in PaddlePaddle"
-            warn(ignores % "l2_rate", [spec.name for spec in specs if spec.decay_rate and not spec.decay_rate_l1])
-            warn(ignores % "momentum", [spec.name for spec in specs if spec.momentum])
+            warn_of(ignores % "l2_rate", [spec.name for spec in specs if spec.decay_rate and not spec.decay_rate_l1])
+            warn_of(ignores % "momentum", [spec.name for spec in specs if spec.momentum])
         shared = {"l2_rate": 0 if optimizer._has_own_step else optimizer._decay, "momentum": optimizer._momentum}
         for option, value in shared.items():
-            warn(
+            warn_of(
                 f"{option}=0 counts as not set, as in PaddlePaddle, so the optimizer's {value:g} applies to {{}}",
                 [spec.name for spec in specs if value and option in spec.given_as_zero],
             )
-        warn(
+        warn_of(
             "each step visits all of {} in spite of sparse_update: only Momentum(momentum=0) and AdaGrad, with no "
             "regularization and no ModelAverage, leave the unused rows alone",
             [spec.name for spec in specs if spec.sparse_update and spec.name not in self._room],

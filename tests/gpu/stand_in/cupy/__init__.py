@@ -108,7 +108,15 @@ def asnumpy(a):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(used_bytes=card.used_bytes)
+    return SimpleNamespace(used_bytes=card.used_bytes, free_all_blocks=card.free_all_blocks)
+
+
+def _floor_divide(a, b):
+    """CuPy rounds the quotient of floats first, and NumPy does not."""
+    return np.floor(a / b) if np.result_type(a, b).kind == "f" else a // b
+
+
+_UNLIKE_NUMPY = {"floordiv": _floor_divide, "mod": lambda a, b: a - _floor_divide(a, b) * b}
 
 
 empty = ndarray
@@ -117,7 +125,7 @@ add.at = _lifted(np.add.at)  # noqa: F821
 for _name in METHODS:
     setattr(ndarray, _name, _lifted(getattr(np.ndarray, _name)))
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor rshift lshift".split():  # noqa: SIM905
-    _function = getattr(operator, f"__{_name}__")
+    _function = _UNLIKE_NUMPY.get(_name) or getattr(operator, f"__{_name}__")
     setattr(ndarray, f"__{_name}__", _lifted(_function))
     setattr(ndarray, f"__r{_name}__", _lifted(functools.partial(lambda function, a, b: function(b, a), _function)))
     setattr(ndarray, f"__i{_name}__", _lifted(getattr(operator, f"__i{_name}__")))

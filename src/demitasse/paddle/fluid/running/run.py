@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from demitasse import ops
-from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.compiled import Compiled, Training
 from demitasse.compiler.plan import Plan
 from demitasse.core.context import changed, context, record
 from demitasse.core.errors import DemitasseWarning
@@ -52,8 +52,8 @@ class Run:
             program._stream = ops.RandomStream(program.random_seed or None)
         self._stream = program._stream
         weakly: Any = weakref.proxy(self)  # or a dropped Run would hold its scope until cycles are collected
-        self._whole = Compiled(functools.partial(Run._run_whole, weakly), warn=False)
-        self._updates = Compiled(functools.partial(Run._run_updates, weakly), warn=False)
+        self._whole = (Training if backward else Compiled)(functools.partial(Run._run_whole, weakly), warn=False)
+        self._updates = Training(functools.partial(Run._run_updates, weakly), warn=False)
         self._head = Compiled(functools.partial(Run._run_head, weakly), warn=False)
         self._only_infers = not backward and not writes & state
         self._traced = 0  # of the operators, before the trace ended

@@ -24,6 +24,7 @@ def alloc(size):
 def alloc_pinned_memory(size):
     def release(self, counts=card.counts, being_read=card.being_read):
         counts["freed while read"] += self.ptr in being_read
+        counts["unpinned"] += 1
 
     card.counts["pinned"] += 1
     pinned = type(

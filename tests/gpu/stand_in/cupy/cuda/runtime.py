@@ -7,9 +7,12 @@ from card import CUDARuntimeError
 
 memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
 this_thread = threading.local()
+_first_caller = {}  # CUDA starts at any call, and then fails in a forked process
 
 
 def getDeviceCount():
+    if _first_caller.setdefault("process", os.getpid()) != os.getpid():
+        raise CUDARuntimeError("cudaErrorInitializationError: initialization error")
     if not (count := int(os.environ.get("STAND_IN_CARDS", 2))):
         raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
     return count
@@ -22,7 +25,9 @@ def setDevice(device):
 
 
 def getDeviceProperties(device):
-    return {"name": b"stand-in", "major": 9, "minor": 0, "totalGlobalMem": card.TOTAL_BYTES, "multiProcessorCount": 1}
+    major, minor = map(int, os.environ.get("STAND_IN_CAPABILITY", "9.0").split("."))
+    sizes = {"totalGlobalMem": card.TOTAL_BYTES, "multiProcessorCount": 1}
+    return {"name": b"stand-in", "major": major, "minor": minor, **sizes}
 
 
 def deviceGetPCIBusId(device):
