@@ -14,7 +14,7 @@ import sequence_oracles
 from demitasse import Ragged, ops
 from demitasse.ops import elementwise
 from demitasse.ops.aggregates import extreme, product
-from demitasse.ops.boxes import box_overlaps, decode_boxes
+from demitasse.ops.boxes import decode_boxes
 from demitasse.ops.checks import Caution, WarnWhere
 from demitasse.ops.covering_pool import adaptive_avg_pool, adaptive_max_pool
 from demitasse.ops.division import truncate_divide
@@ -134,12 +134,16 @@ case("not_equal", np.not_equal, *INTEGERS)
 case("greater", np.greater, *PAIR)
 case("greater", np.greater, *INTEGERS)
 case("greater_equal", np.greater_equal, *INTEGERS)
+case("less", np.less, *INTEGERS)
+case("less_equal", np.less_equal, *INTEGERS)
 case("isfinite", lambda x: x > 0, X, call=lambda x: ops.isfinite(ops.log(x)))
 case("logical_not", np.logical_not, TRUTHS[0])
 case("logical_and", np.logical_and, *TRUTHS)
 case("logical_or", np.logical_or, *TRUTHS)
 case("where", np.where, truth(3, 4), *PAIR)
 case("clip", lambda x, low, high: np.clip(x, low, high), X, low=-0.5, high=0.7)
+case("clip", lambda x, low: np.maximum(x, low), X, low=-0.5)
+case("clip", lambda x, high: np.minimum(x, high), X, high=0.5)
 case("leaky_relu", lambda x, slope: np.maximum(x, slope * x), X, slope=0.2)
 case("elu", lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), X, alpha=0.5)
 case("silu", lambda x: x / (1 + np.exp(-x)), X)
@@ -152,6 +156,7 @@ same("transpose", lambda x: x.T.reshape(-1), X)
 case("flatten", lambda x, start: x.reshape(len(x), 12), X, start=1)
 case("flatten", lambda x, start: x[..., None], X, start=3)
 case("expand_dims", np.expand_dims, X, axis=-2)
+case("squeeze", np.squeeze, real(N, 1, 4), axis=-2)
 case("moveaxis", np.moveaxis, X, source=0, destination=-1)
 case("broadcast_to", np.broadcast_to, real(3, 1), shape=(2, 3, 4))
 case("full", lambda shape, value: np.full(shape, value), shape=(2, 3), value=1.5)
@@ -370,9 +375,6 @@ for coding, extra in ("centre", 0), ("centre", 1), ("corners", 0), ("scaled_corn
     case("decode_boxes", np.vectorize(lambda d, p, how=(coding, extra): np.array(box_oracles.decoded(d, p, *how)),
          signature="(4),(4)->(4)"), real(2, 3, 4), box(3),
          call=partial(decode_boxes, coding=coding, inclusive=bool(extra)))  # fmt: skip
-for extra in 0, 1:
-    case("box_overlaps", np.vectorize(partial(box_oracles.overlap, extra=extra), signature="(4),(4)->()"), box(3, 1),
-         box(4), call=partial(box_overlaps, inclusive=bool(extra)))  # fmt: skip
 case("detect", box_oracles.detections, box(2, 1, 12), real(2, 3, 12), call=detection_rows, max_overlap=0.4)
 case("detect", box_oracles.detections, box(2, 3, 20), real(2, 3, 20), call=detection_rows, max_overlap=0.8,
      min_score=-0.5, candidates=12, keep=7, decay=0.9, background=1, inclusive=True)  # fmt: skip

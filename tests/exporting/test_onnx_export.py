@@ -7,6 +7,7 @@ import pytest
 import demitasse as dm
 from demitasse import nn, ops
 from demitasse.exporting import table
+from demitasse.ops.region_pool import region_max_pool
 from demitasse.ops.resampling import resample
 from demitasse.ops.response_norm import response_norm_across_channels
 
@@ -37,6 +38,11 @@ class Net(nn.Module):
     def forward(self, pictures):
         features = ops.relu(self.norm(self.conv(pictures))).mean((2, 3))
         return {"scores": self.head(self.drop(features)), "features": features}
+
+
+def test_a_net_that_takes_regions_needs_no_examples(path):
+    dm.export_onnx(lambda x, regions: region_max_pool(x, regions, 2, scale=6), [(1, 3, 7, 8), (20, 5)], path)
+    assert operators(path) == "MaxRoiPool"
 
 
 def test_a_module_is_exported_for_evaluation_under_its_own_names(path):
@@ -174,6 +180,48 @@ def test_a_wrong_export_leaves_the_old_file(operator, problem, path, monkeypatch
     with pytest.raises(dm.ExportError, match=problem):
         dm.export_onnx(lambda x: ops.tanh(x), (4, 5), path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def spelt_out_softmax(x):
+    powers = ops.exp(x - x.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("batch", [2, None])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        ops.softmax,
+        ops.sigmoid,
+        ops.tanh,
+        spelt_out_softmax,
+        lambda x: ops.softmax(ops.relu(x).reshape(-1, 1, 3)).mean(1),
+        lambda x: ops.clip(x, 0, 1),
+        lambda x: ops.relu(-abs(x)),
+        lambda x: ops.argmax(x, 1),
+        lambda x: x > 0,
+    ],
+)
+def test_an_ending_that_saturates_hides_no_error(ending, batch, path, monkeypatch):
+    def function(x):
+        return ending((x + 3) @ np.float32([[100, -100, 30]] * 4))
+
+    assert dm.export_onnx(function, (batch, 4), path).difference < 1e-5
+    assert len(onnx.load(path).graph.output) == 1
+    monkeypatch.setitem(table.RULES, "matmul", lambda w, op, y, a, b: w.add("MatMul", a, b.array * np.float32(0.6)))
+    with pytest.raises(dm.ExportError, match=r"the input of \w+ differs from ours"):
+        dm.export_onnx(function, (batch, 4), path)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.sigmoid((x - x.mean(1, keepdims=True)).sum(1)),  # it reads nothing but rounding
+        lambda x: ops.maximum(ops.log(ops.softmax(x * 200)), -20),  # runtimes underflow at different points
+    ],
+)
+def test_rounding_that_the_ending_hides_is_no_error(function, path):
+    dm.export_onnx(function, (None, 500), path)
 
 
 def test_the_difference_overlooks_nothing():

@@ -6,7 +6,7 @@ import pytest
 import sequence_oracles
 
 import demitasse as dm
-from demitasse import nn
+from demitasse import nn, ops
 
 MAPS = (2, 4, 5, 6)
 POOL = {"size": (3, 2), "stride": (2, 2), "padding": ((1, 0), (1, 1)), "ceil_mode": True}
@@ -42,7 +42,7 @@ LAYERS = {
     "SiLU": (nn.SiLU, MAPS, lambda x: x / (1 + np.exp(-x))),
     "Sigmoid": (nn.Sigmoid, MAPS, lambda x: 1 / (1 + np.exp(-x))),
     "Tanh": (nn.Tanh, MAPS, np.tanh),
-    "Softmax": (nn.Softmax, MAPS, partial(oracle.softmax, axis=1)),
+    "Softmax": (partial(nn.Softmax, 1), MAPS, partial(oracle.softmax, axis=1)),
     "Dropout": (lambda: nn.Dropout().eval(), MAPS, lambda x: x),
     "Flatten": (nn.Flatten, MAPS, lambda x: x.reshape(2, -1)),
     "MaxPool2d": (partial(nn.MaxPool2d, **POOL), MAPS, partial(oracle.max_pool, **POOL, dilation=(1, 1))),
@@ -131,3 +131,10 @@ def test_initializers_have_their_mean_and_variance(init, mean, variance):
     values = nn.Parameter((100, 50, 3, 3), init).numpy()
     assert abs(values.mean() - mean) <= 4 * np.sqrt(variance / values.size)
     assert values.var() == pytest.approx(variance, rel=0.03)
+
+
+def test_softmax_does_not_guess_the_axis_of_the_classes():
+    scores = dm.tensor([[0.0, 1.0], [3.0, 1.0]])
+    assert nn.Softmax()(scores).tolist() == ops.softmax(scores).tolist()
+    with pytest.raises(dm.ShapeError, match=r"shape \(1, 2, 2\), but needs .* an `axis`"):
+        nn.Softmax()(scores[None])

@@ -15,9 +15,10 @@ from demitasse.ops.elementwise import TABLE
 
 # All that a reference may ask of `xp`. Before adding a name, look it up in CuPy's documentation.
 SHARED_WITH_CUPY = """
-    abs add arange arccos arcsin arctan argmax argsort broadcast_to ceil concatenate cos cumsum empty exp flatnonzero
-    flip float32 float64 floor full int32 isfinite log log1p logaddexp max maximum min minimum moveaxis power prod rint
-    sign sin sqrt sum tanh uint32 uint64 unique where zeros
+    abs add arange arccos arccosh arcsin arcsinh arctan arctanh argmax argsort broadcast_to ceil concatenate cos cosh
+    cumsum empty exp expm1 flatnonzero flip float32 float64 floor full int32 isfinite isnan log log10 log1p log2
+    logaddexp max maximum min minimum moveaxis power prod rint sign sin sinh sqrt square sum tan tanh uint32 uint64
+    unique where zeros
 """
 
 

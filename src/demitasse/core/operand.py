@@ -23,8 +23,12 @@ def method(function: _F) -> _F:
 
 
 def _forward(name: str) -> Callable[..., "Tensor"]:
-    def call(*operands: Any, **options: Any) -> "Tensor":
-        return _functions[name](*operands, **options)
+    return lambda *operands: _functions[name](*operands)
+
+
+def _reduction(name: str) -> Callable[..., "Tensor"]:
+    def call(self: Any, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> "Tensor":
+        return _functions[name](self, axis, keepdims)
 
     call.__doc__ = f"See `ops.{name}`."
     return call
@@ -141,9 +145,20 @@ class Operand:
         """The same with its axes reversed."""
         return self.transpose()
 
-    astype, flatten = _forward("cast"), _forward("flatten")
-    sum, mean, max, min = _forward("sum"), _forward("mean"), _forward("max"), _forward("min")
-    argmax, __getitem__ = _forward("argmax"), _forward("getitem")
+    def astype(self, dtype: Any) -> "Tensor":
+        """See `ops.cast`."""
+        return _functions["cast"](self, dtype)
+
+    def flatten(self, start: int = 0) -> "Tensor":
+        """See `ops.flatten`."""
+        return _functions["flatten"](self, start)
+
+    def argmax(self, axis: int | None = None) -> "Tensor":
+        """See `ops.argmax`."""
+        return _functions["argmax"](self, axis)
+
+    sum, mean, max, min = _reduction("sum"), _reduction("mean"), _reduction("max"), _reduction("min")
+    __getitem__ = _forward("getitem")
     __neg__, __abs__, __invert__ = _forward("negative"), _forward("abs"), _forward("logical_not")
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")

@@ -1,19 +1,23 @@
 """`export_onnx`: trace, translate, write, check, and only then keep."""
 
 import os
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from demitasse.compiler.compiled import Compiled
-from demitasse.core.errors import ArgumentError, DemitasseError, DemitasseWarning
+from demitasse.core.errors import ArgumentError, DemitasseError
 from demitasse.core.extras import import_from_extra
-from demitasse.core.spec import is_known
+from demitasse.core.spec import Array, is_known
+from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
+from demitasse.core.wording import a_type
 from demitasse.exporting import opened
 from demitasse.exporting.free_batch import PROBES, for_any_batch
+from demitasse.exporting.inner_values import ending_at, inner_values, translation_of
 from demitasse.exporting.inputs import Input, freed, named_inputs
 from demitasse.exporting.refusals import ExportError, Inexpressible, layer_name
 from demitasse.exporting.tracing import Traced, cut_before, traced
@@ -56,14 +60,15 @@ def export_onnx(
     by name in the order of the arguments; for an opened model it may be None. A size of None is the batch size, which
     stays free. `free_batch` frees the first axis of the first input, and of the others where it has the same size.
 
-    The file is kept only if ONNX Runtime agrees with us to 1e-3, on the examples or on random inputs. Layers that ONNX
-    cannot express raise ExportError, unless `cut_unsupported` lets the model end before them.
+    The file is kept only if ONNX Runtime agrees with us to 1e-3, on the examples or on random inputs: in the outputs,
+    and in what a final softmax or the like reads. Layers that ONNX cannot express raise ExportError, unless
+    `cut_unsupported` lets the model end before them.
     """
     if not callable(model) or not isinstance(path, str | os.PathLike):
-        found = f"a {type(model).__name__}, a {type(inputs).__name__} and a {type(path).__name__}"
+        found = f"{a_type(model)}, {a_type(inputs)} and {a_type(path)}"
         raise ArgumentError(f"export_onnx got {found}, but needs a Module or a function, its inputs, and a path")
     _require_libraries()
-    from demitasse.exporting import checking, model_file
+    from demitasse.exporting import model_file
 
     model = model.__wrapped__ if isinstance(model, Compiled) else model  # type: ignore[attr-defined]
     given = named_inputs(model, inputs)
@@ -72,18 +77,15 @@ def export_onnx(
         source = _Source(model, given)
         translation = source.translation(cut_unsupported)
         variables = {v: name for name, v in model.named_variables().items()} if isinstance(model, Module) else {}
-        shapes = model_file.write_model(temporary, translation, list(source.inputs), variables)
-        session, differences = checking.open_session(temporary), []
-        examples = {name: x.example for name, x in source.inputs.items()}
-        for batch in _CHECKED_BATCHES if source.is_free else [1]:
-            where = f" at a batch size of {batch}" if source.is_free else ""
-            differences.append(checking.largest_difference(session, source.trace(batch), examples, where))
-        del session  # some systems cannot rename a file that is open
+        content, input_shapes, output_shapes = model_file.serialized(translation, list(source.inputs), variables)
+        temporary.write_bytes(content)
+        del content  # as large as the weights
+        differences = [*_output_differences(source, temporary), *_inner_differences(source, translation, variables)]
     if assigned := translation.model.assigned:
         names = listed([variables.get(variable, "a Variable") for variable in assigned])
         message = f"the model changes {names} as it runs, but every run of the export starts from the present state"
-        warnings.warn(message, DemitasseWarning, stacklevel=2)
-    return OnnxExport(*shapes, tuple(map(layer_name, source.cut)), max(differences))
+        warn(message)
+    return OnnxExport(input_shapes, output_shapes, tuple(map(layer_name, source.cut)), max(differences))
 
 
 class _Source:
@@ -104,6 +106,15 @@ class _Source:
                 partial(_by_name, opened.labelled(model) if isinstance(model, SteppedModel) else model), specs
             )
         return cut_before(traced(model, specs), self.cut) if self.cut else traced(model, specs)
+
+    @property
+    def examples(self) -> dict[str, Array | None]:
+        return {name: x.example for name, x in self.inputs.items()}
+
+    def checked_traces(self) -> Iterator[tuple[Traced, str]]:
+        """Each with the words that tell it from the others."""
+        for batch in _CHECKED_BATCHES if self.is_free else [1]:
+            yield self.trace(batch), f" at a batch size of {batch}" if self.is_free else ""
 
     def translation(self, cuts: bool) -> Translation:
         while True:
@@ -133,6 +144,30 @@ class _Source:
         self.model = opened.without(self.model, labels)
         self.inputs = {name: self.inputs[name] for name in self.model.inputs}
         return bool(self.model.outputs)
+
+
+def _output_differences(source: _Source, path: Path) -> Iterator[float]:
+    from demitasse.exporting import checking
+
+    session = checking.open_session(path)
+    for model, where in source.checked_traces():
+        yield checking.largest_difference(session, model, source.examples, where)
+
+
+def _inner_differences(source: _Source, whole: Translation, variables: dict[Variable, str]) -> Iterator[float]:
+    """From a copy in memory that ends at the inner values, since a session gives only its file's outputs."""
+    from demitasse.exporting import checking, model_file
+
+    values = inner_values(whole.model.graph)
+    part = translation_of(values, whole)
+    if not part.outputs:
+        return
+    session = checking.open_session(model_file.serialized(part, list(source.inputs), variables)[0])
+    for model, where in source.checked_traces():
+        own = inner_values(model.graph)
+        if list(own) == list(values):  # a model may take other steps for a small batch
+            model = ending_at(model, {name: own[name] for name in part.model.output_names})
+            yield checking.largest_difference(session, model, source.examples, where, inner=True)
 
 
 def _by_name(model: OpenedModel, *inputs: Any) -> Any:

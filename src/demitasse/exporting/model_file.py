@@ -1,7 +1,6 @@
 """ONNX nodes as a file, under the model's own names."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,10 @@ OPSET, _IR_VERSION = 17, 8  # of ONNX 1.12, which runtimes and converters of eve
 _LARGEST = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 
 
-def write_model(
-    path: Path, translation: Translation, input_names: Sequence[str], variable_names: Mapping[Variable, str]
-) -> tuple[Shapes, Shapes]:
-    """Return the inputs' and outputs' shapes. An output has the model's name, unless an input has that too."""
+def serialized(
+    translation: Translation, input_names: Sequence[str], variable_names: Mapping[Variable, str]
+) -> tuple[bytes, Shapes, Shapes]:
+    """Also return the inputs' and outputs' shapes. An output has the model's name, unless an input has that too."""
     model, w, steps, results = translation
     weight_names = {x: variable_names[v] for x, v in model.variables.items() if v in variable_names}
     inputs = {name: _sizes(x) for name, x in zip(input_names, model.graph.inputs, strict=True)}
@@ -64,8 +63,7 @@ def write_model(
         array = np.asarray(wire.array)
         data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
         file.graph.initializer.add(name=names[wire], dims=array.shape, data_type=_type(array.dtype), raw_data=data)
-    path.write_bytes(file.SerializeToString())
-    return inputs, outputs
+    return file.SerializeToString(), inputs, outputs
 
 
 def _titles(steps: Sequence[Step]) -> dict[Step, str]:

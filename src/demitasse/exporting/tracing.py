@@ -13,6 +13,7 @@ from demitasse.core.spec import Spec, is_known
 from demitasse.core.tensor import Tensor
 from demitasse.core.trace import Trace
 from demitasse.core.variable import Variable
+from demitasse.core.wording import a_type
 from demitasse.exporting.refusals import Inexpressible, Untraceable, layer_name
 from demitasse.exporting.table import RULES
 from demitasse.ops.ragged import Ragged
@@ -62,7 +63,7 @@ def _named(result: Any) -> dict[str, Tensor]:
     if any(isinstance(leaf, Ragged) for leaf in leaves):
         raise Inexpressible([("", "returns sequences of different lengths")])
     if not leaves:
-        raise ArgumentError(f"the function returned a {type(result).__name__}, but an export needs tensors")
+        raise ArgumentError(f"the function returned {a_type(result)}, but an export needs tensors")
     if isinstance(result, Mapping) and len(result) == len(leaves):
         names = list(map(str, result))
     else:

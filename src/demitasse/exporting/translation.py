@@ -25,13 +25,14 @@ class Translation(NamedTuple):
 
 
 def translated(model: Traced) -> Translation:
-    graph = _folded(model.graph)
+    graph, same = _folded(model.graph)
     w = Writer(graph.inputs)
     w.producers = {y: node for node in graph.nodes for y in node.outputs}
     w.uses.update([*graph.outputs, *(x for node in graph.nodes for x in node.inputs)])
     for node in graph.nodes:
         if node.outputs[0].array is None:
             w.wires.update(zip(node.outputs, _written(w, node), strict=True))
+    w.wires.update({x: w.wires[y] for x, y in same.items() if y in w.wires})
     outputs = list(map(w.wire, graph.outputs))
     steps = w.needed_steps(outputs)
     if refused := [step.source for step in steps if step.source and not step.kind]:
@@ -39,8 +40,11 @@ def translated(model: Traced) -> Translation:
     return Translation(model, w, steps, outputs)
 
 
-def _folded(graph: Graph) -> Graph:
-    """Without identities and checks. Nodes whose outputs became constants stay, for idioms to look into."""
+def _folded(graph: Graph) -> tuple[Graph, dict[Value, Value]]:
+    """Without identities and checks, and with what stands for each value that is gone.
+
+    Nodes whose outputs became constants stay, for idioms to look into.
+    """
     same: dict[Value, Value] = {}
     nodes = []
     for node in needed_nodes(graph.nodes, graph.outputs, effects=False):
@@ -55,7 +59,7 @@ def _folded(graph: Graph) -> Graph:
             same.update(zip(node.outputs, map(Value.of, arrays), strict=True))
         nodes.append(replace(node, inputs=inputs, outputs=tuple(same.get(y, y) for y in node.outputs)))
     outputs = [same.get(y, y) for y in graph.outputs]
-    return Graph(graph.inputs, needed_nodes(nodes, outputs, effects=False), outputs)
+    return Graph(graph.inputs, needed_nodes(nodes, outputs, effects=False), outputs), same
 
 
 def _written(w: Writer, node: Node) -> list[Wire]:

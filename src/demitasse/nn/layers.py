@@ -56,13 +56,18 @@ class Tanh(RowWiseLayer):
 
 
 class Softmax(BuiltinLayer):
-    """exp(x) / sum(exp(x)) along an axis. Leave it out before `cross_entropy`, which takes logits."""
+    """exp(x) / sum(exp(x)) along an axis. Leave it out before `cross_entropy`, which takes logits.
 
-    def __init__(self, axis: int = 1) -> None:
+    Beyond (batch, classes), it must be told the axis: pictures have their classes on 1, and sequences on -1.
+    """
+
+    def __init__(self, axis: int | None = None) -> None:
         self.axis = axis
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.softmax(x, self.axis)
+        if self.axis is None and x.ndim > 2:
+            raise refuse_input(x, "(batch, classes), or else an `axis`: 1 for channels, -1 for the last")
+        return ops.softmax(x, -1 if self.axis is None else self.axis)
 
 
 class Dropout(RowWiseLayer):

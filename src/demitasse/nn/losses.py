@@ -7,6 +7,7 @@ from demitasse import ops
 from demitasse.core.errors import ArgumentError, ShapeError
 from demitasse.core.spec import shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.ops.checks import CheckRange
 from demitasse.ops.ragged import same_rows
 from demitasse.ops.rules import real_number
 
@@ -55,7 +56,7 @@ def binary_cross_entropy(logits: TensorLike, targets: TensorLike, *, reduction: 
     """
     logits, targets = _matched("binary_cross_entropy", logits, targets)
     rounded_outwards = ops.where(targets < 0, ops.floor(targets), ops.ceil(targets))
-    ops.check_range(ops.cast(rounded_outwards, "int64"), 2, "rounded target")
+    CheckRange(2, "rounded target", caller="binary_cross_entropy").apply(ops.cast(rounded_outwards, "int64"))
     return _reduced(ops.softplus(logits) - logits * targets, reduction)
 
 

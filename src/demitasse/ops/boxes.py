@@ -93,22 +93,9 @@ def encode_boxes(boxes: Tensor, priors: Tensor, *, inclusive: bool = False) -> T
     return concatenate([shift / size, e.log(e.abs(_size(boxes, inclusive) / size))], -1)
 
 
-def box_overlaps(a: Tensor, b: Tensor, *, inclusive: bool = False) -> Tensor:
-    """The area of the intersection over that of the union, for boxes that broadcast. It is 0 if they do not meet."""
-    _require_boxes(a, b)
-    sides = e.minimum(a[..., 2:], b[..., 2:]) - e.maximum(a[..., :2], b[..., :2])
-    shared = _area(e.maximum(sides + int(inclusive), 0))
-    union = _area(_size(a, inclusive)) + _area(_size(b, inclusive)) - shared
-    return shared / e.where(shared > 0, union, 1)
-
-
 def _size(boxes: Tensor, inclusive: bool) -> Tensor:
     size = boxes[..., 2:] - boxes[..., :2]
     return size + 1 if inclusive else size
-
-
-def _area(size: Tensor) -> Tensor:
-    return size[..., 0] * size[..., 1]
 
 
 def _require_boxes(*tensors: Tensor) -> None:

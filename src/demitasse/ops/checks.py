@@ -1,15 +1,15 @@
 """Checks on values. They raise at once when run eagerly; in a plan, before any Variable is assigned."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from demitasse.core.context import context
-from demitasse.core.errors import ArgumentError, DemitasseWarning, NonFiniteError, RangeError
+from demitasse.core.errors import ArgumentError, NonFiniteError, RangeError
 from demitasse.core.op import Op
 from demitasse.core.origins import origin_of_non_finite
 from demitasse.core.spec import Array, Spec, is_whole
 from demitasse.core.tensor import Tensor, TensorLike
+from demitasse.core.warning import warn
 from demitasse.ops.rules import require_integers
 
 
@@ -29,6 +29,11 @@ class CheckRange(Check):
     what: str
     ignored: int | None = None
     truncates: bool = False  # it takes floats too, and drops their fractions
+    caller: str = "check_range"  # the function that its errors name
+
+    @property
+    def name(self) -> str:
+        return self.caller
 
     def shape(self, x: Spec) -> list[Spec]:
         if not is_whole(self.limit) or self.limit < 0:
@@ -74,7 +79,7 @@ class Caution:
     def give(self, value: float) -> None:
         if not self.was_given:
             place = f"layer {context.layer}: " if context.layer else ""
-            warnings.warn(place + self.text.format(value=value), DemitasseWarning, stacklevel=2)
+            warn(place + self.text.format(value=value))
             self.was_given = True
 
 
@@ -96,6 +101,10 @@ class WarnWhere(Check):
 def check_range(x: TensorLike, limit: int, what: str = "index", ignore: int | None = None) -> None:
     """Raise RangeError unless every element is from 0 to `limit - 1`, or is `ignore`."""
     CheckRange(limit, what, ignore).apply(x)
+
+
+def check_indices(indices: TensorLike, limit: int, caller: str) -> None:
+    CheckRange(limit, "index", caller=caller).apply(indices)
 
 
 def check_finite(x: TensorLike, what: str = "the tensor") -> None:

@@ -13,7 +13,7 @@ from demitasse.core.errors import ShapeError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
-from demitasse.ops.checks import check_range
+from demitasse.ops.checks import CheckRange
 from demitasse.ops.elementwise import cast
 from demitasse.ops.gated import LastGradient, fitting
 from demitasse.ops.ragged import Ragged, require_ragged
@@ -138,7 +138,7 @@ def crf_loss(scores: Ragged, labels: TensorLike, start: TensorLike, end: TensorL
         require_integers(labels.spec, "labels")
         if shapes_differ(labels.shape, scores.rows.shape[:1]):
             raise ShapeError(f"got labels of shape {labels.shape}, but needs {scores.rows.shape[:1]}")
-    check_range(labels, scores.rows.shape[1], "label")
+    CheckRange(scores.rows.shape[1], "label", caller="crf_loss").apply(labels)
     return CrfLoss()(*operands, cast(labels, int64))
 
 

@@ -202,10 +202,21 @@ where = _row("where", "select", "a where the condition holds, else b.",
 # fmt: on
 
 
-def clip(x: TensorLike, low: TensorLike, high: TensorLike) -> Tensor:
-    """Limit `x` to a range. The gradient passes on the range's ends too."""
+def less(a: TensorLike, b: TensorLike, /) -> Tensor:
+    """a < b"""
+    return greater(b, a)
+
+
+def less_equal(a: TensorLike, b: TensorLike, /) -> Tensor:
+    """a <= b"""
+    return greater_equal(b, a)
+
+
+def clip(x: TensorLike, low: TensorLike | None = None, high: TensorLike | None = None) -> Tensor:
+    """Limit `x` to a range, which is open at an end that is None. The gradient passes on the range's ends too."""
     x = tensor(x)
-    return where(x < low, low, where(x > high, high, x))
+    capped = x if high is None else where(x > high, high, x)
+    return capped if low is None else where(x < low, low, capped)
 
 
 def leaky_relu(x: TensorLike, slope: TensorLike = 0.01) -> Tensor:

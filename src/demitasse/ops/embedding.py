@@ -13,7 +13,7 @@ from demitasse.core.op import Op
 from demitasse.core.rows import RowGradient, RowUpdate
 from demitasse.core.spec import Array, Spec, int64, shapes_differ
 from demitasse.core.tensor import Call, Tensor, TensorLike, tensor
-from demitasse.ops.checks import check_range
+from demitasse.ops.checks import check_indices
 from demitasse.ops.elementwise import where
 from demitasse.ops.index import ScatterAdd, Take
 from demitasse.ops.ragged import Ragged, require_ragged
@@ -51,7 +51,7 @@ def embedding(table: TensorLike, indices: TensorLike, *, sparse: bool = False) -
     table, indices = tensor(table), tensor(indices)
     if not table.ndim:
         raise located(ShapeError("got a table with no axes, but needs a row for each index"), "embedding")
-    check_range(indices, table.shape[0])
+    check_indices(indices, table.shape[0], "embedding")
     rows = (TakeSparsely if sparse else Take)()(table, indices)
     if rows._origin and table._variable is not None:
         # Going back needs only the table's shape. If the tape held its values, an update would have to copy them.

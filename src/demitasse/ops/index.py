@@ -13,7 +13,7 @@ from demitasse.core.operand import method
 from demitasse.core.spec import UNKNOWN, Array, Spec, bool_, differ, int32, int64, is_whole, shapes_differ
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops import elementwise as e
-from demitasse.ops.checks import check_range
+from demitasse.ops.checks import check_indices
 from demitasse.ops.rules import require_integers, resolve_axis, whole_number
 from demitasse.ops.shape import Slice, expand_dims, flatten, moveaxis, reshape, zeros
 
@@ -78,7 +78,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int = 0) -> Tensor:
     """Pick along an axis, which the indices' axes replace. An index must be from 0 to the axis's size - 1."""
     x, indices = tensor(x), tensor(indices)
     axis = resolve_axis(axis, x.ndim, "take")
-    check_range(indices, x.shape[axis])
+    check_indices(indices, x.shape[axis], "take")
     y = Take()(moveaxis(x, axis, 0), indices)
     first, rest = indices.ndim, indices.ndim + axis
     return y.transpose([*range(first, rest), *range(first), *range(rest, y.ndim)]) if axis else y
@@ -92,7 +92,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
     if indices.ndim != x.ndim or any(differ(*pair) and 1 not in pair for pair in others):
         problem = f"got indices of shape {indices.shape}, but needs {x.shape} on all axes but axis {axis}"
         raise located(ShapeError(problem), "take_along_axis")
-    check_range(indices, x.shape[axis])
+    check_indices(indices, x.shape[axis], "take_along_axis")
     lines, picks = moveaxis(x, axis, -1), moveaxis(indices, axis, -1)
     starts = reshape(arange(math.prod(lines.shape[:-1])), (*lines.shape[:-1], 1)) * int(lines.shape[-1])
     return moveaxis(Take()(flatten(lines), starts + picks), -1, axis)
@@ -101,7 +101,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
 @method
 def scatter_add(values: TensorLike, indices: TensorLike, rows: int) -> Tensor:
     """Return `rows` rows, each the sum of the rows of `values` whose index names it."""
-    check_range(indices, rows)
+    check_indices(indices, rows, "scatter_add")
     return ScatterAdd(rows)(*e.promote(values, least=int32), indices)
 
 
@@ -114,7 +114,7 @@ def arange(count: int) -> Tensor:
 
 def one_hot(indices: TensorLike, depth: int, dtype: Any = "float32") -> Tensor:
     """Add a last axis that is 1 at each index, and 0 elsewhere."""
-    check_range(indices, depth)
+    check_indices(indices, depth, "one_hot")
     return e.cast(expand_dims(indices, -1) == arange(depth), dtype)
 
 

@@ -109,7 +109,7 @@ def softmax_cross_entropy(logits: TensorLike, labels: TensorLike, ignore_label: 
 
 def label_losses(logits: Tensor, labels: Tensor, ignore_label: int | None, clamp: bool = False) -> Tensor:
     """`softmax_cross_entropy` of checked shapes. Labels may also be float32, as some data formats have them."""
-    CheckRange(logits.shape[1], "label", ignore_label, truncates=labels.dtype.kind == "f").apply(labels)
+    CheckRange(logits.shape[1], "label", ignore_label, labels.dtype.kind == "f", "cross_entropy").apply(labels)
     if ignore_label is not None and not ignore_label < 0:
         labels = e.where(is_label(labels, ignore_label), -1, labels)
     return SoftmaxLoss(clamp)(logits, labels)

@@ -10,6 +10,7 @@ from demitasse.core.errors import ArgumentError
 from demitasse.core.op import Gradients, Op
 from demitasse.core.spec import Array, Shape, Spec
 from demitasse.core.tensor import Tensor, TensorLike
+from demitasse.core.wording import a_type
 from demitasse.ops import gated
 from demitasse.ops.gated import SLOPES, Activation, by_letter
 from demitasse.ops.products import Matmul
@@ -124,7 +125,7 @@ def lstm(
         weight = gated.fitting(weight, (units, 4 * units), "a weight", x.rows)
         peeps = [] if peepholes is None else [gated.fitting(peepholes, (3 * units,), "peepholes", x.rows)]
         if not (initial is None or (isinstance(initial, tuple | list) and len(initial) == 2)):
-            raise ArgumentError(f"got a {type(initial).__name__} as the initial state, but needs a pair (hidden, cell)")
+            raise ArgumentError(f"got {a_type(initial)} as the initial state, but needs a pair (hidden, cell)")
         states = [gated.first_state(state, x, units) for state in initial or (None, None)]
     if names:
         hidden, cell, _ = Lstm(order, bool(reverse), names).apply(x.rows, x.offsets[-1], weight, *states, *peeps)

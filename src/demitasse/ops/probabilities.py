@@ -111,7 +111,7 @@ def logits_of(p: Tensor) -> Tensor | None:
 
 def label_cross_entropy(p: Tensor, labels: Tensor, ignore_label: int) -> Tensor:
     """-log(p[label]) along the last axis, for int64 labels of the other axes. An ignored one gives 0."""
-    CheckRange(p.shape[-1], "label", ignore_label).apply(labels)
+    CheckRange(p.shape[-1], "label", ignore_label, caller="cross_entropy").apply(labels)
     if ignore_label >= 0:
         labels = e.where(e.equal(labels, ignore_label), -1, labels)
     if (logits := logits_of(p)) is not None:

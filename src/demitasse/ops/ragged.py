@@ -11,6 +11,7 @@ from demitasse.core.errors import ArgumentError, DTypeError, RangeError, ShapeEr
 from demitasse.core.operand import Operand
 from demitasse.core.spec import Array, differ, int64
 from demitasse.core.tensor import Tensor, TensorLike, as_array, tensor
+from demitasse.core.wording import a_type
 
 Offsets = tuple[Array, ...]
 
@@ -119,7 +120,7 @@ def _checked(offsets: Sequence[Any]) -> Offsets:
 
 def require_ragged(x: Any, what: str) -> None:
     if not isinstance(x, Ragged):
-        raise located(DTypeError(f"got a {type(x).__name__}, but needs a Ragged; make one with `Ragged.of`"), what)
+        raise located(DTypeError(f"got {a_type(x)}, but needs a Ragged; make one with `Ragged.of`"), what)
 
 
 def same_rows(a: TensorLike, b: TensorLike, what: str) -> tuple[Tensor, Tensor]:

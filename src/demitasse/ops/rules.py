@@ -10,6 +10,7 @@ from typing import Any
 from demitasse.core.context import located
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import UNKNOWN, DType, Shape, Spec, differ, is_plain_tuple, is_whole
+from demitasse.core.wording import a_type
 
 Axes = int | Sequence[int] | None
 
@@ -56,7 +57,7 @@ def real_number(value: Any, name: str, low: float = -math.inf, high: float = mat
 
 def require_list(value: Any, what: str, needed: str) -> None:
     if not isinstance(value, Sequence):
-        raise located(ArgumentError(f"got a {type(value).__name__}, but needs a list of {needed}"), what)
+        raise located(ArgumentError(f"got {a_type(value)}, but needs a list of {needed}"), what)
 
 
 def resolve_axis(axis: int, ndim: int, what: str) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from demitasse.core.context import locating, record
+from demitasse.core.context import located, locating, record
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.op import Gradients, Identity, Op
 from demitasse.core.operand import method
@@ -177,6 +177,15 @@ def expand_dims(x: TensorLike, axis: int) -> Tensor:
     x = tensor(x)
     axis = resolve_axis(axis, x.ndim + 1, "expand_dims")
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def squeeze(x: TensorLike, axis: int) -> Tensor:
+    """Remove an axis of size 1."""
+    x = tensor(x)
+    axis = resolve_axis(axis, x.ndim, "squeeze")
+    if differ(x.shape[axis], 1):
+        raise located(ShapeError(f"got the shape {x.shape}, but needs a size of 1 on axis {axis}"), "squeeze")
+    return reshape(x, (*x.shape[:axis], *x.shape[axis + 1 :]))
 
 
 @method
