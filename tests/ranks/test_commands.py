@@ -89,10 +89,12 @@ def test_demitasse_train_matches_one_process_and_prints_once(shell, tmp_path, mo
     assert np.linalg.norm(two - one) <= 1e-4 * np.linalg.norm(one)  # it starts at 0
 
 
-def test_a_launcher_that_does_not_suit_mpi_is_refused(shell, tmp_path):
+@pytest.mark.parametrize("variables", ["SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "PMI_ID=1"])
+def test_a_launcher_that_does_not_suit_mpi_is_refused(variables, shell, tmp_path):
     """Each of its processes would train alone."""
-    output = shell("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 demitasse train", tmp_path, fails=True)
-    assert "SLURM_STEP_NUM_TASKS=2), but MPI counts 1" in output
+    output = shell(f"{variables} demitasse train", tmp_path, fails=True)
+    assert f"{variables.split()[-1]}), but MPI counts 1" in output
+    assert "DEMITASSE_ALONE=1" in output
 
 
 def steps_in_checkpoint():
@@ -104,7 +106,8 @@ def steps_in_checkpoint():
 def test_an_exception_ends_all_ranks_with_one_traceback(shell, tmp_path):
     output = shell('mpiexec -n 3 python "$P/faulty.py" raises', tmp_path, fails=True)
     assert output.count("Traceback") == 1
-    assert output.endswith('KeyError: "the listener\'s mistake"\n')
+    assert output.count("KeyError") == 2  # in its line of source, and as the error
+    assert 'KeyError: "the listener\'s mistake"\n' in output
     assert steps_in_checkpoint() == 3
 
 
@@ -112,6 +115,11 @@ def test_a_killed_rank_ends_all(shell, tmp_path):
     output = shell('mpiexec -n 2 python "$P/faulty.py" killed', tmp_path, fails=True)
     assert "signal 9" in output
     assert steps_in_checkpoint() == 3
+
+
+def test_training_does_not_go_on_after_ctrl_c(shell, tmp_path):
+    output = shell('mpiexec -n 2 demitasse run "$P/interrupted.py"', tmp_path, fails=True)
+    assert output.count("rank 1: training cannot go on after Ctrl-C") == 1
 
 
 def errors_in(log):

@@ -14,18 +14,18 @@ from demitasse.paddle.v2.parameters import Parameters
 FRONT_ENDS = ["native", "caffe", "v2", "fluid"]
 MATCHING = {
     "native": "fit fewer_samples_than_ranks list_of_batches sequences_and_a_sparse_table accumulating_step two_types "
-    "buckets resume_from_two",
-    "caffe": "database picture_list hdf5 memory iter_size resume_from_two",
+    "buckets cut_messages parameters_that_come_late resume_from_two",
+    "caffe": "database picture_list hdf5 memory iter_size callback_on_one_rank resume_from_two",
     "v2": "train fewer_samples_than_ranks sequences_and_a_sparse_table resume_from_two",
     "fluid": "train fewer_samples_than_ranks sequences_and_a_sparse_table with_data_parallel mixing_samples "
-    "two_losses resume_from_two data_parallel compiled_data_parallel collective_fleet",
+    "two_losses resume_from_two data_parallel compiled_data_parallel collective_fleet transpiled transpiled_collective",
 }
 
 
 @pytest.fixture(scope="module")
 def folder(shell, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    for launcher in "mpiexec -n 2", "mpiexec -n 3", "":
+    for launcher in "mpiexec -n 2", "MPI4PY_RC_THREAD_LEVEL=funneled mpiexec -n 3", "":
         shell(f'{launcher} demitasse run "$P/every_case.py"', folder)
     return folder
 
@@ -94,6 +94,11 @@ def test_buckets_leave_during_the_backward_pass(of):
     assert "product" in kernels[kernels.index("start_sum") : kernels.index("finish_sums")]
 
 
+def test_sums_do_not_mix_where_only_one_rank_has_a_plan(of):
+    for means, given in of("native.two_sums_in_one_ranks_plan"):
+        np.testing.assert_allclose(means, given, rtol=1e-6)
+
+
 def test_ranks_divide_the_cores(of):
     threads = of("native.threads")
     assert set(threads) == {max(1, usable_cores() // len(threads))}
@@ -102,6 +107,15 @@ def test_ranks_divide_the_cores(of):
 def test_one_process_does_not_import_mpi(of, alone):
     assert all(of("imports MPI"))
     assert not alone["imports MPI"]
+
+
+def test_no_second_thread_calls_an_mpi_that_does_not_allow_it(of):
+    found = of("has a thread for sums")
+    assert set(found) == {len(found) == 2}
+
+
+def test_a_file_that_is_written_twice_is_still_the_first_ranks(of):
+    assert set(of("native.written_twice")) == {"0"}
 
 
 def test_a_file_that_all_ranks_open_gets_the_first_ones_weights(of, folder):
@@ -126,6 +140,11 @@ def test_a_loss_that_is_not_finite_on_one_rank_changes_none(of):
         ("caffe.different_nets", "different nets: rank 0 has parameter 0 (of a), float32 of shape (8, 25), where"),
         ("v2.different_nets", "different nets: rank 0 has model/_hidden.w0"),
         ("fluid.different_nets", "different nets: rank 0 has conv2d_0.b_0"),
+        ("native.different_heads", "rank 0 has Variable 0 (of left (Linear)), where rank 1 has Variable 2 (of right"),
+        ("native.different_first_heads", "rank 0 has Variable 0 (of left (Linear)), float32 of shape"),
+        ("fluid.different_heads", "rank 0 has left.weight, where rank 1 has right.weight"),
+        ("native.different_rates", "rank 0 has the learning rate 0.02, where rank 1 has the learning rate 0.2"),
+        ("caffe.different_rates", "rank 0 has the learning rate 0.02, where rank 1 has the learning rate 0.2"),
         ("native.different_data", "the ranks were given different data"),
         ("native.out_of_step", "out of step: rank 0 is comparing nets, but rank 1 is beginning a step"),
         ("fluid.dygraph_alone", "wrap the Layer in DataParallel"),
@@ -139,9 +158,19 @@ def test_every_rank_is_refused(name, message, of, alone):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("native.same_batch", "have the same batch"), ("native.own_update", "does not combine the ranks' gradients")],
+    [
+        ("native.same_batch", "have the same batch"),
+        ("native.own_update", "does not combine the ranks' gradients"),
+        ("fluid.unwrapped_layer", "is updated by this rank's gradient alone"),
+        ("native.own_lists", "the ranks have different data"),
+        ("native.own_split", "the ranks have different data"),
+        ("native.own_pictures", "the ranks have different data"),
+        ("native.own_test_lists", "the ranks have different data"),
+        ("v2.own_test_data", "the ranks have different data"),
+        ("fluid.own_test_data", "the ranks have different data"),
+    ],
 )
-def test_ranks_that_gain_nothing_are_warned_of(name, message, of, alone):
+def test_what_departs_from_one_process_is_warned_of(name, message, of, alone):
     (warning,) = of(name)[0]
     assert message in warning
     assert not alone[name]

@@ -1,10 +1,14 @@
 """What needs no launcher."""
 
 import sys
+import tempfile
 
 import pytest
 
-from demitasse.core.errors import ArgumentError, MissingPackageError
+from demitasse.core.errors import ArgumentError, DemitasseError, MissingPackageError
+from demitasse.paddle import fluid
+from demitasse.paddle.fluid.running.row_wise import is_row_wise
+from demitasse.ranks import adopting, launch
 from demitasse.ranks.group import patience
 from demitasse.ranks.joining import join
 from demitasse.ranks.launch import Launch, command, launched
@@ -46,6 +50,27 @@ def test_without_mpi_the_extra_is_named(start, monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     with pytest.raises(MissingPackageError, match=r"demitasse\[mpi\]"):
         start()
+
+
+def test_a_launcher_that_fails_ends_the_wait_of_a_scripts_own_processes(monkeypatch):
+    monkeypatch.setenv("DEMITASSE_PATIENCE", "20")
+    monkeypatch.setattr(launch, "command", lambda *_: ["false"])
+    with tempfile.TemporaryDirectory() as name:  # a socket's path has to be short
+        for rank in range(2):
+            with pytest.raises(DemitasseError, match="mpiexec has failed"):
+                adopting.adopt(name, rank, 2)
+
+
+def test_a_reader_that_is_forked_before_training_knows_its_rank(shell, tmp_path):
+    script = "import os, demitasse as dm; os.wait() if os.fork() else print(dm.ranks.rank(), dm.ranks.count())"
+    assert shell(f"PMI_RANK=1 PMI_SIZE=3 python -c '{script}'", tmp_path).endswith("1 3\n")
+
+
+@pytest.mark.parametrize(("axes", "spares_rows"), [([1, -1], True), ([-3], False), ([1, -4], False)])
+def test_an_axis_before_the_samples_needs_the_whole_batch(axes, spares_rows):
+    with fluid.program_guard(fluid.Program(), fluid.Program()):
+        y = fluid.layers.unsqueeze(fluid.data("x", [None, 5]), axes)
+    assert (y.shape[0] == -1) == spares_rows == is_row_wise(y.op, {"X": [(4, 5)]}, {"X": [True]})
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "soon"])

@@ -68,6 +68,20 @@ def test_a_resumed_run_gives_the_bits_of_an_unbroken_one(path, event, used):
     assert [e for e in later if isinstance(e, StepEnd | EpochEnd)] == expected
 
 
+def test_so_does_one_whose_batches_all_differ_in_shape(path):
+    def take_steps(trainer, sizes):
+        for size in sizes:
+            trainer.step(PICTURES[:size], LABELS[:size])
+
+    unbroken, resumed = new_trainer(0), new_trainer(1)
+    take_steps(unbroken, range(2, 12))
+    unbroken.save_checkpoint(path)
+    resumed.load_checkpoint(path)
+    for trainer in unbroken, resumed:
+        take_steps(trainer, range(12, 15))
+    assert bits(resumed, path) == bits(unbroken, path)
+
+
 def test_a_stopped_run_goes_on_as_if_unbroken_even_on_a_new_pipeline(stopped, path):
     assert (stopped.epoch, stopped.optimizer.steps) == (1, 4)
     stopped.fit(augmented(), 3)

@@ -24,7 +24,9 @@ from demitasse.core.errors import DemitasseError, NonFiniteError, RangeError
 from demitasse.core.observe import observe
 from demitasse.core.tensor import Tensor, tensor
 from demitasse.core.variable import transaction
+from demitasse.core.wording import a_type
 from demitasse.optim.stages import GRADIENT_NORM
+from demitasse.ranks.aligning import require_same_update
 from demitasse.ranks.joining import group, is_follower, together
 
 
@@ -87,7 +89,7 @@ class Solver:
     def share_weights(self, net: Net) -> None:
         """Make another net use the very weights of the training net."""
         if not isinstance(net, Net):
-            raise UsageError(f"got a {type(net).__name__} to share weights with, but needs a Net")
+            raise UsageError(f"got {a_type(net)} to share weights with, but needs a Net")
         net.share_trained_layers_with(self.net)
 
     def step(self, iters: int) -> None:
@@ -184,7 +186,8 @@ class Solver:
         if param.debug_info:
             execution.debug_info = self._is_due(param.display)
         try:
-            if param.iter_size == 1 and not self._callbacks and execution.can_update():
+            is_one_plan = param.iter_size == 1 and not self._callbacks and execution.can_update()
+            if self._team.all_can(is_one_plan) if self._team else is_one_plan:
                 return self._update(self._train)
             with transaction():  # statistics too stay as they were, if the loss is not finite
                 loss = sum(execution.forward_backward() for _ in range(param.iter_size)) / param.iter_size
@@ -212,6 +215,8 @@ class Solver:
         param, updater = self.param, self._fresh_updater()
         steps = rates.steps_down(param, self._iter, self._current_step)
         updater.optimizer.rate = rate = rates.rate_at(param, self._iter, steps)
+        if self._team:
+            require_same_update(self._team.ranks, (), lambda: rate)
         if (limit := param.clip_gradients) < 0:
             make(updater)
         else:

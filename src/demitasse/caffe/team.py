@@ -47,6 +47,10 @@ class Team:
             own = {key: saved.get(f"rank {rank}/{key}", np.zeros_like(array)) for key, array in self._states().items()}
             progress.restore([self._net], own)
 
+    def all_can(self, own: bool) -> bool:
+        """An iteration as one plan meets the others in another order than one in parts, so all take the same way."""
+        return all(self.ranks.meet("beginning an iteration", own))
+
     def end_iteration(self, request: str | None) -> str | None:
         """Return what any rank was asked to do."""
         if not self._has_compared:

@@ -2,12 +2,13 @@
 
 import os
 import sys
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
 
 from demitasse.backends.devices import environment_for
-from demitasse.core.errors import DemitasseWarning
+from demitasse.core.warning import warn
 from demitasse.ops.rules import whole_number
 from demitasse.paddle.unsupported import NotSupportedError
 from demitasse.ranks import joining, launch
@@ -21,7 +22,7 @@ ONE_THREAD = "A reader should draw only from `random` and `numpy.random`, and in
 @dataclass
 class _Script:
     knows_its_rank: bool = False
-    sums_gradients: bool = False  # in dygraph mode
+    summed: WeakValueDictionary[int, Any] | None = None  # by id: the Variables whose gradients dygraph code has summed
     steps: int = 0  # of training in a program, so far
 
 
@@ -47,9 +48,20 @@ def has_own_batches() -> bool:
     return script.knows_its_rank or from_environment(TRAINERS, 1) > 1
 
 
-def require_summed_gradients() -> None:
+def note_summed(variables: Iterable[Any]) -> None:
+    if script.summed is None:
+        script.summed = WeakValueDictionary()
+    script.summed.update({id(w): w for w in variables})
+
+
+def require_summed_gradients(parameters: Iterable[Any]) -> None:
     """Dygraph code makes its own tensors of a batch, so nothing can divide that for it."""
-    if not script.sums_gradients and trainers():
+    if script.summed is not None:
+        if left_out := [p.name for p in parameters if id(p._variable) not in script.summed]:
+            message = f"{left_out[0]} is updated by this rank's gradient alone, so each rank gets other values"
+            cure = "unless that is meant, wrap its Layer in DataParallel and call apply_collective_grads()"
+            warn(f"{message}; {cure}")
+    elif trainers():
         raise NotSupportedError(
             f"this is one of {joining.count()} ranks, but would train alone. In dygraph mode, wrap the Layer in "
             "DataParallel and call its apply_collective_grads() before each update"
@@ -70,4 +82,4 @@ def spread_over(cards: Sequence[int], who: str) -> None:
         print(f"note: {who} asks for {gpus} GPUs, so the script starts again as {gpus} ranks", file=sys.stderr)
         os.chdir(folder)
         launch.become(sys.orig_argv[1:], [SAME_HASHES | environment_for(card) for card in cards])
-    warnings.warn(f"{who} asks for {gpus} GPUs, but gets one: {obstacle}", DemitasseWarning, stacklevel=3)
+    warn(f"{who} asks for {gpus} GPUs, but gets one: {obstacle}")

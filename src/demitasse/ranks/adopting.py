@@ -13,10 +13,11 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from demitasse.core.errors import ArgumentError
+from demitasse.core.errors import ArgumentError, DemitasseError
 from demitasse.ranks import joining, launch
 from demitasse.ranks.group import patience
 from demitasse.ranks.wire import wait_until
@@ -39,10 +40,10 @@ def adopt(name: str, rank: int, count: int) -> None:
     with socket.socket(socket.AF_UNIX) as door:
         door.bind(str(folder / str(rank)))
         door.listen()
-        door.settimeout(patience())
+        door.settimeout(0.1)
         # A session of its own keeps Ctrl-C for the program.
         launcher = None if rank else subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True)
-        line, _ = door.accept()
+        line = _call_at(door, folder / "failed", launcher)
     (folder / str(rank)).unlink()
     _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
     told = json.loads(line.makefile().readline())
@@ -61,6 +62,19 @@ def adopt(name: str, rank: int, count: int) -> None:
             launcher.wait()
 
     multiprocessing.util.Finalize(None, leave, exitpriority=0)  # its processes end without `atexit`
+
+
+def _call_at(door: socket.socket, sign: Path, launcher: subprocess.Popen[bytes] | None) -> socket.socket:
+    """The stand-in's. The process that has the launcher leaves the others a sign if that ends first."""
+    deadline = time.monotonic() + patience()
+    while time.monotonic() < deadline:
+        with suppress(TimeoutError):
+            return door.accept()[0]
+        if launcher and launcher.poll() is not None:
+            sign.touch()
+        if sign.exists():
+            raise DemitasseError(f"the processes were not joined, since {launch.mpiexec()} has failed; see its message")
+    raise DemitasseError(f"the process of rank 0 has not come to join the others in {patience()} s")
 
 
 def _die_with(line: socket.socket, ending: threading.Event) -> None:

@@ -2,17 +2,19 @@
 
 import itertools
 import random
-import warnings
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DemitasseWarning
+from demitasse.core.context import context
+from demitasse.core.errors import ArgumentError
 from demitasse.core.operand import Operand
 from demitasse.core.spec import is_known
+from demitasse.core.trace import before_each_call
 from demitasse.core.variable import Variable
+from demitasse.core.warning import warn
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.random import RandomStream
 from demitasse.ranks.group import Group
@@ -30,6 +32,17 @@ def require_same(group: Group, what: str, lines: Iterable[str]) -> None:
         ours, theirs = next(pair for pair in pairs if pair[0] != pair[1])
         problem = f"the ranks were given different {what}: rank 0 has {ours}, where rank {other} has {theirs}"
         raise group.refusal(ArgumentError(problem))
+
+
+def require_same_update(group: Group, parameters: Sequence[str], rate: Callable[[], float] | None = None) -> None:
+    """Before gradients are summed, since those of one shape would pass for each other. A plan asks at every call."""
+
+    def compare() -> None:
+        rates = [f"the learning rate {rate():g}"] if rate else []
+        require_same(group, "updates to make", [*rates, *parameters])
+
+    if not context.explaining:
+        before_each_call(compare)
 
 
 def align(group: Group, variables: Mapping[str, Variable], description: Iterable[str] = ()) -> None:
@@ -75,14 +88,14 @@ def warn_if_same(group: Group, batch: Any, cure: str) -> None:
     """For a batch that should be this rank's own."""
     if len(set(group.meet("comparing batches", _digest(batch)))) == 1:
         message = f"all {group.count} ranks have the same batch, so they learn no more than one would; {cure}"
-        warnings.warn(message, DemitasseWarning, stacklevel=2)
+        warn(message)
 
 
 def warn_if_different(group: Group, batch: Any, cure: str) -> bool:
     """For data of which each rank takes a share. Return whether it warned."""
     if differs := len(set(group.meet("comparing batches", _digest(batch)))) > 1:
         message = "the ranks have different data, yet each takes only a share, so results differ from one process's"
-        warnings.warn(f"{message}. {cure}", DemitasseWarning, stacklevel=2)
+        warn(f"{message}. {cure}")
     return differs
 
 

@@ -20,6 +20,7 @@ from demitasse.core.op import Gradients, Op
 from demitasse.core.rows import Gradient, RowGradient
 from demitasse.core.spec import UNKNOWN, Array, Spec, float32
 from demitasse.core.tensor import Tensor, TensorLike, tensor
+from demitasse.core.trace import before_each_call
 from demitasse.ranks.group import Group
 
 Key = TypeVar("Key")
@@ -62,13 +63,13 @@ class FinishSums(Op):
         if context.explaining:
             return list(tensors)
         group, shapes, strides = self.group, tuple(x.shape for x in tensors), tuple(map(layout.strides_of, tensors))
-        found = group.meet("combining gradients", (hash(shapes), hash(strides)))
-        if len({of_shapes for of_shapes, _ in found}) > 1:
+        found = group.meet("combining gradients", (hash(shapes), hash(strides), group.started()))
+        if len({of_shapes for of_shapes, _, _ in found}) > 1:
             raise group.refusal(ArgumentError("the ranks have gradients for different parameters, but need the same"))
-        finished = group.finish_sums()
+        finished = group.settle_sums([started for _, _, started in found])
         sums = self.rooms or finished
         # Tensors travel as they lie in memory. Shares of different sizes may take kernels that lay them out otherwise.
-        # And the buckets of a plan's next backward pass may have left already, among these.
+        # And the buckets of a plan's next backward pass may have left already, though not on a rank that runs eagerly.
         if len(set(found)) > 1 or len(sums) != len(self.buckets):
             strides = tuple(map(layout.dense, shapes))
             for bucket in self.slices():
@@ -148,6 +149,7 @@ def combined(group: Group, gradients: Mapping[Key, Gradient], weight: TensorLike
 
     The gradients come in the order of a forward pass. In a plan, a bucket leaves as soon as its last one is made.
     """
+    before_each_call(group.require_unbroken)
     with changed(recording=False, layer=""):
         weight = tensor(1 / group.count if weight is None else weight, float32)
         dense = {key: g for key, g in reversed(list(gradients.items())) if isinstance(g, Tensor)}

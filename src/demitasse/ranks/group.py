@@ -9,6 +9,7 @@ import math
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from demitasse.core.errors import ArgumentError, DemitasseError
 from demitasse.core.spec import Array
 from demitasse.ranks.wire import Wire, wait_until
 
+Started = tuple[tuple[int, str], ...]  # the size and type of each sum that a rank has under way
+
 PATIENCE = "DEMITASSE_PATIENCE"
 _LAST_WORDS = 10.0  # seconds that a rank which is ending in an error waits for the others
 
@@ -29,7 +32,7 @@ class _Report(NamedTuple):
     item: Any = None
     failure: tuple[str, str] | None = None  # the name of one of our errors, and a message
     is_last: bool = False
-    sums: tuple[tuple[int, str], ...] = ()  # the size and type of each that it has started
+    sums: Started = ()
 
 
 class _Failure(NamedTuple):
@@ -56,8 +59,9 @@ class Group:
         self._patience = patience()
         self._meetings = 0
         self._failure: _Failure | None = None
-        self._notes: set[tuple[int, str | None]] = set()
+        self._notes: Counter[tuple[int, str | None]] = Counter()  # a file may be written more than once
         self._some_have_left = self._is_cut_off = self._was_interrupted = self._is_closed = False
+        self._may_have_missed_an_update = False
 
     def meet(self, doing: str, item: Any = None, *, unhurried: bool = False) -> list[Any]:
         """Return every rank's item. `doing` completes "rank 1 is ...", and must be the same on all."""
@@ -72,7 +76,7 @@ class Group:
 
     def refusal(self, error: DemitasseError) -> DemitasseError:
         """For an error that every rank draws from one meeting."""
-        self._settle_sums(self.meet("giving up", self._started()))
+        self.settle_sums(self.meet("giving up", self.started()))
         self._failure = _Failure(error, 0)
         return error
 
@@ -85,6 +89,20 @@ class Group:
         self._require_contact()
         self.sums.append(array)
         self._wire.start_sum(array)
+
+    def started(self) -> Started:
+        return tuple((array.size, array.dtype.str) for array in self.sums)
+
+    def settle_sums(self, started: list[Started]) -> list[Array]:
+        """Finish those that any rank has started. MPI cannot cancel a sum, so the ranks that are behind add zeros."""
+        most = max(started, key=len)
+        if any(sums != most[: len(sums)] for sums in started):
+            self._is_cut_off = True
+            return []
+        for size, dtype in most[len(self.sums) :]:
+            self.sums.append(np.zeros(size, dtype))
+            self._wire.start_sum(self.sums[-1])
+        return self.finish_sums()
 
     def finish_sums(self) -> list[Array]:
         """A meeting must just have shown that all ranks have started the same."""
@@ -107,8 +125,17 @@ class Group:
                 if isinstance(error, DemitasseError) and not all(report.failure for report in reports):
                     error.args = (f"rank {self.rank}: {error}",)
             raise
+        except KeyboardInterrupt:
+            self._may_have_missed_an_update = True
+            raise
         finally:
             self.depth -= 1
+
+    def require_unbroken(self) -> None:
+        """Ctrl-C reaches each rank at another point of a step, so some may have made its update and others not."""
+        if self._may_have_missed_an_update:
+            problem = "training cannot go on after Ctrl-C, since the ranks' weights may now differ"
+            raise ArgumentError(f"{problem}; save a checkpoint, and start the job again from that")
 
     def announce(self, path: str) -> None:
         """Rank 0 has written a file."""
@@ -120,13 +147,13 @@ class Group:
 
         def is_settled() -> bool:
             self._notes.update(self._wire.notes())
-            return written in self._notes or passed in self._notes
+            return bool(self._notes[written] or self._notes[passed])
 
         if not self._some_have_left:
             with self._waiting(f"waiting for rank 0 to write {path}"):
                 wait_until(is_settled, self._patience)
-        found = written in self._notes
-        self._notes.discard(written)
+        found = self._notes[written] > 0
+        self._notes[written] -= found
         return found
 
     def fail(self, error: BaseException) -> bool:
@@ -165,14 +192,15 @@ class Group:
     def _attend(self, own: _Report, patience: float, error: BaseException | None = None) -> list[_Report]:
         self._require_contact()
         if self.rank:
-            self._notes = {note for note in (*self._notes, *self._wire.notes()) if note[0] > self._meetings}
+            notes = *self._notes.elements(), *self._wire.notes()
+            self._notes = Counter(note for note in notes if note[0] > self._meetings)
         with self._waiting(own.doing):
-            reports: list[_Report] = self._wire.exchange(own._replace(sums=self._started()), patience, self._say_passed)
+            reports: list[_Report] = self._wire.exchange(own._replace(sums=self.started()), patience, self._say_passed)
         self._meetings += 1
         self._some_have_left = any(report.is_last for report in reports)
         self._failure = self._verdict(reports, error)
         if self._failure or self._some_have_left:
-            self._settle_sums([report.sums for report in reports])
+            self.settle_sums([report.sums for report in reports])
         return reports
 
     def _say_passed(self) -> None:
@@ -190,20 +218,6 @@ class Group:
                 error = ArgumentError(f"{problem}. All need to train and test alike, on as many batches")
                 return _Failure(error, next(rank for rank, report in enumerate(reports) if not report.is_last))
         return None
-
-    def _started(self) -> tuple[tuple[int, str], ...]:
-        return tuple((array.size, array.dtype.str) for array in self.sums)
-
-    def _settle_sums(self, started: list[tuple[tuple[int, str], ...]]) -> None:
-        """MPI cannot cancel a sum, so the ranks that are behind add zeros."""
-        most = max(started, key=len)
-        if any(sums != most[: len(sums)] for sums in started):
-            self._is_cut_off = True
-            return
-        for size, dtype in most[len(self.sums) :]:
-            self.sums.append(np.zeros(size, dtype))
-            self._wire.start_sum(self.sums[-1])
-        self.finish_sums()
 
     def _is_known(self, error: BaseException | None) -> bool:
         """Whether it is the one that all ranks have, perhaps in other words."""

@@ -16,11 +16,13 @@ from types import TracebackType
 from demitasse.backends import devices
 from demitasse.core.errors import ArgumentError, DemitasseWarning, MissingPackageError
 from demitasse.core.threads import share_cores
+from demitasse.core.warning import warn
 from demitasse.ranks.group import Group, patience
 from demitasse.ranks.launch import ALONE, INSTALL, Launch, launched
 from demitasse.ranks.wire import Wire
 
 _HEAD_START = 2.0  # seconds for rank 0 to show an error that every rank may have
+_IF_ALONE = f"or set {ALONE}=1 if each is a job of its own"
 
 
 @dataclass
@@ -86,7 +88,7 @@ def warn_if_alone(what: str, cure: str) -> None:
     """For a way of updating weights that does not combine gradients."""
     if _place.launch or (_place.group and not _place.group.depth):
         message = f"{what} does not combine the ranks' gradients, so each trains a model of its own; {cure}"
-        warnings.warn(f"{message}, or set {ALONE}=1 if that is meant", DemitasseWarning, stacklevel=3)
+        warn(f"{message}, or set {ALONE}=1 if that is meant")
 
 
 def join(launch: Launch) -> Group:
@@ -97,12 +99,13 @@ def join(launch: Launch) -> Group:
         wire = Wire()
     except (ImportError, RuntimeError) as error:  # the second, if mpi4py finds no MPI library
         problem = f"{started}, but mpi4py did not load ({str(error).splitlines()[0]})"
-        raise MissingPackageError(f"{problem}; {INSTALL}, or set {ALONE}=1 if each is a job of its own") from None
+        raise MissingPackageError(f"{problem}; {INSTALL}, {_IF_ALONE}") from None
     finally:
         faulthandler.cancel_dump_traceback_later()
-    if wire.count != (launch.size or wire.count):
+    if wire.count != (launch.size or wire.count) or launch.rank >= wire.count:
         problem = f"{started}, but MPI counts {wire.count}, so the launcher does not suit the MPI library"
-        raise ArgumentError(f"{problem}; use that library's own mpiexec, or `srun --mpi=pmi2` or `--mpi=pmix`")
+        cure = "use that library's own mpiexec, or `srun --mpi=pmi2` or `--mpi=pmix`"
+        raise ArgumentError(f"{problem}; {cure}, {_IF_ALONE}")
     ranks = Group(wire)
     os.environ[ALONE] = "1"  # the processes that it starts are no ranks
     _place.launch, _place.group = None, ranks if ranks.count > 1 else None
@@ -128,6 +131,8 @@ def _divide_cores(ranks: Group) -> None:
 
 def _leave_to_parent() -> None:
     """A forked reader still knows its rank."""
+    if (launch := _place.launch) and launch.size:
+        _place.rank, _place.count = launch.rank, launch.size
     _place.launch = _place.group = None
 
 

@@ -1,4 +1,4 @@
-"""Every call into MPI. None blocks: a wait polls, so that it can sleep, give up, and let signals be handled."""
+"""Every call into MPI. A wait for other ranks polls, so that it can sleep, give up, and let signals be handled."""
 
 import os
 import pickle
@@ -28,7 +28,8 @@ class Wire:
         self._queue: deque[Array] = deque()
         self._under_way: Any = MPI.REQUEST_NULL
         self._lock, self._busy = threading.Lock(), threading.Event()
-        threading.Thread(target=self._keep_moving, name="demitasse-sums", daemon=True).start()
+        if MPI.Query_thread() == MPI.THREAD_MULTIPLE:  # otherwise sums move only as further ones are started
+            threading.Thread(target=self._keep_moving, name="demitasse-sums", daemon=True).start()
 
     def exchange(self, item: Any, patience: float, on_delay: Callable[[], None]) -> list[Any]:
         """Every rank's item. `on_delay` is called once if they are slow to come."""
@@ -41,13 +42,12 @@ class Wire:
 
     def broadcast(self, array: Array, patience: float) -> None:
         """Fill a row-major array with rank 0's."""
-        content = array.reshape(-1).view(np.uint8)
-        for start in range(0, content.size, _MOST_BYTES):
-            self._wait(self._talk.Ibcast(content[start : start + _MOST_BYTES]), patience)
+        for piece in _pieces(array.reshape(-1).view(np.uint8)):
+            self._wait(self._talk.Ibcast(piece), patience)
 
     def start_sum(self, array: Array) -> None:
         """Begin to replace a flat array by the sum of every rank's."""
-        self._queue.append(array)
+        self._queue.extend(_pieces(array))
         if not self._move_sums():
             self._busy.set()
 
@@ -107,6 +107,11 @@ class Wire:
             os.sched_yield()
         on_delay()
         wait_until(request.Test, patience)
+
+
+def _pieces(flat: Array) -> list[Array]:
+    size = _MOST_BYTES // flat.itemsize
+    return [flat[start : start + size] for start in range(0, flat.size, size)]
 
 
 def wait_until(condition: Callable[[], Sequence[Any] | bool], patience: float) -> None:

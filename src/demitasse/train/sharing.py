@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,16 +11,21 @@ from demitasse.compiler.compiled import Compiled
 from demitasse.core import tree
 from demitasse.core.context import record
 from demitasse.core.device import sent_ahead
+from demitasse.core.errors import ArgumentError
+from demitasse.core.spec import is_known
 from demitasse.core.tape import history
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import Variable
 from demitasse.data import Pipeline
 from demitasse.data.reader import pieces
-from demitasse.ranks.aligning import require_same, warn_if_different
+from demitasse.ranks.aligning import align, require_same, warn_if_different
 from demitasse.ranks.group import Group
 from demitasse.ranks.shares import Share
 from demitasse.train.batches import Batches, as_batch, check_batches, read_batches
 from demitasse.train.checkpoint import Position
+
+_ALL_DATA = "Give each all the data, in one order: the Trainer divides them"
+_MOST_ATTEMPTS = 100  # at one step, each of which finds further parameters
 
 
 class Turn(NamedTuple):
@@ -58,8 +63,16 @@ def turns(data: Batches, epoch: int, start: int, ranks: Group | None) -> Generat
     with closing(read_batches(data, epoch, start)) as batches:
         if ranks is None:
             yield from map(Turn, batches)
-        while ranks and (each := list(itertools.islice(batches, ranks.count))):
+            return
+        common = _compared(batches, ranks)
+        while each := list(itertools.islice(common, ranks.count)):
             yield Turn(each[ranks.rank % len(each)], ranks.rank < len(each), len(each))
+
+
+def _compared(batches: Iterator[list[Any]], ranks: Group) -> Iterator[list[Any]]:
+    first = list(itertools.islice(batches, 1))
+    warn_if_different(ranks, first, _ALL_DATA)
+    return itertools.chain(first, batches)
 
 
 def _interleaved(data: Pipeline, epoch: int, start: int, ranks: Group) -> Generator[Turn, None, None]:
@@ -87,13 +100,15 @@ def batches_to_test(data: Batches, ranks: Group | None) -> Generator[list[Any], 
             yield from map(as_batch, items)
     else:
         with closing(read_batches(data)) as batches:
-            yield from itertools.islice(batches, ranks.rank, None, ranks.count) if ranks else batches
+            yield from itertools.islice(_compared(batches, ranks), ranks.rank, None, ranks.count) if ranks else batches
 
 
 def with_first_seeds(data: Pipeline, ranks: Group) -> Pipeline:
     """The pipeline as rank 0 has it."""
     require_same(ranks, "data", [repr(data), f"{len(data.seeds)} random stages"])
-    warn_if_different(ranks, data._source.labels, "Give each all the data: the Trainer divides them")
+    source = data._source
+    first = [block.columns for block in source.read(data._ids[:1], None)] if source.in_memory else []
+    warn_if_different(ranks, [data._ids, source.labels, first], _ALL_DATA)
     return data.with_seeds(ranks.first("sharing random seeds", data.seeds))
 
 
@@ -109,17 +124,52 @@ def recount(position: Position, data: Pipeline) -> None:
 class _Found(Exception):
     """Ends a call before it makes a plan, and undoes its assignments."""
 
+    def __init__(self, result: Any) -> None:
+        tensors, _ = tree.flatten(result, lambda item: isinstance(item, Tensor))
+        reads = ((x._variable, call.layer) for call in history(tensors) for x in call.inputs)
+        self.layers = {w: layer for w, layer in reads if w is not None}  # of the Variables behind a recorded result
 
-def variables_behind(objective: Callable[..., Any], batch: Sequence[Any]) -> list[Variable]:
-    """Those that the objective reads, which it builds if need be. Where it can be traced, nothing is computed."""
-    found: dict[Variable, None] = {}
 
-    def survey(*batch: Any) -> None:
-        with record():
-            results, _ = tree.flatten(objective(*batch), lambda item: isinstance(item, Tensor))
-        found.update({x._variable: None for call in history(results) for x in call.inputs if x._variable is not None})
-        raise _Found
+class Roster:
+    """The Variables of a Step that have taken rank 0's values, under names that are the same on all ranks."""
 
-    with suppress(_Found):
-        Compiled(survey, warn=False)(*batch)
-    return list(found)
+    def __init__(self, ranks: Group) -> None:
+        self.ranks = ranks
+        self.names: dict[Variable, str] = {}
+
+    def begin(
+        self, objective: Callable[..., Any], batch: Sequence[Any], named: Mapping[str, Variable], layers: Iterable[str]
+    ) -> None:
+        """Enter these, and those that the objective reads or builds. Where it can be traced, nothing is computed."""
+
+        def survey(*batch: Any) -> None:
+            with record():
+                raise _Found(objective(*batch))
+
+        try:
+            Compiled(survey, warn=False)(*batch)
+        except _Found as end:
+            found = end.layers
+        self._enter({w: name for name, w in named.items() if is_known(w.shape)}, found, layers)
+
+    def require(self, parameters: Iterable[Variable], result: Any) -> None:
+        """Within `attempt`: start over if one of the parameters behind this result is new."""
+        if not all(w in self.names for w in parameters):
+            raise _Found(result)
+
+    def attempt(self, step: Callable[[], Any]) -> Any:
+        """An objective with branches may come to a parameter only in a later step."""
+        for _ in range(_MOST_ATTEMPTS):
+            try:
+                return step()
+            except _Found as end:
+                new = {w: layer for w, layer in end.layers.items() if w not in self.names}
+            self._enter({}, new)
+        raise ArgumentError("the objective makes a trainable Variable at each call, but ranks need lasting ones")
+
+    def _enter(self, named: dict[Variable, str], found: dict[Variable, str], description: Iterable[str] = ()) -> None:
+        names = self.names | named
+        for w, layer in found.items():
+            names.setdefault(w, f"Variable {len(names)}" + f" (of {layer})" * bool(layer))
+        align(self.ranks, {names[w]: w for w in (*named, *found)}, description)
+        self.names = names

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from demitasse import ops
-from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.compiled import Training
 from demitasse.compiler.plan import Plan
 from demitasse.core import tree
 from demitasse.core.context import changed, context, record
@@ -17,14 +17,15 @@ from demitasse.core.tape import pull_back_rows, trainable_variables
 from demitasse.core.tensor import Tensor
 from demitasse.core.trace import feed
 from demitasse.core.variable import Variable, slot_for, transaction
+from demitasse.core.wording import a_type
 from demitasse.ops.embedding import padded
 from demitasse.ops.ragged import Ragged
 from demitasse.ops.rules import require_list
 from demitasse.optim.optimizer import Optimizer
-from demitasse.ranks.aligning import align, warn_if_same
+from demitasse.ranks.aligning import require_same_update, warn_if_same
 from demitasse.ranks.collectives import combined
 from demitasse.ranks.joining import group, together
-from demitasse.train.sharing import variables_behind
+from demitasse.train.sharing import Roster
 
 Reduce = Callable[[list[Tensor]], list[Tensor]]
 
@@ -87,17 +88,17 @@ class Step:
             raise ArgumentError(f"Step got the objective {objective!r} and reduce={reduce!r}, but needs functions")
         self._objective, self._optimizer = objective, optimizer
         self._update = functools.partial(apply_gradients, optimizer, reduce=reduce)
-        self._ranks = group()
-        self._is_aligned, self._weight = self._ranks is None, 1 / self._ranks.count if self._ranks else 1.0
+        self._roster = Roster(ranks) if (ranks := group()) else None
+        self._is_aligned, self._weight = False, 1 / ranks.count if ranks else 1.0
         self._sums: dict[Variable, Variable] = {}
         self._rests, self._was_ragged = optimizer._rests, False
         self._pending = 0  # batches accumulated ...
         self._reached: dict[Variable, None] = {}  # ... and the parameters that they gave a gradient
-        self._whole = Compiled(self._run_whole, warn=False)
-        self._backward = Compiled(self._differentiate, warn=False)
-        self._finish = Compiled(self._update, warn=False)
-        self._accumulate = Compiled(self._run_accumulate, warn=False)
-        self._apply = Compiled(self._run_apply, warn=False)
+        self._whole = Training(self._run_whole, warn=False)
+        self._backward = Training(self._differentiate, warn=False)
+        self._finish = Training(self._update, warn=False)
+        self._accumulate = Training(self._run_accumulate, warn=False)
+        self._apply = Training(self._run_apply, warn=False)
 
     @property
     def gradients(self) -> dict[Variable, Variable]:
@@ -112,9 +113,8 @@ class Step:
     def __call__(self, *batch: Any) -> Any:
         if not self._pending:
             with record(False), together():
-                self._align(batch)
                 self._was_ragged = bool(tree.flatten(batch, lambda item: isinstance(item, Ragged))[0])
-                return self._run_ragged(*batch) if self._was_ragged else self._whole(*batch)
+                return self._run(self._run_ragged if self._was_ragged else self._whole, batch)
         result = self.accumulate(*batch)
         self.apply()
         return result
@@ -122,8 +122,7 @@ class Step:
     def accumulate(self, *batch: Any) -> Any:
         """Run forward and backward, and add to `gradients`."""
         with record(False), together():
-            self._align(batch)
-            result, reached = self._accumulate(*batch)
+            result, reached = self._run(self._accumulate, batch)
         self._reached |= dict.fromkeys(reached)
         self._pending += 1
         return result
@@ -136,34 +135,41 @@ class Step:
             self._apply(np.array(self._pending), tuple(self._reached), tuple(w.trainable for w in self._reached))
         self._pending, self._reached = 0, {}
 
+    def _run(self, part: Callable[..., Any], batch: Sequence[Any]) -> Any:
+        if self._roster is None:
+            return part(*batch)
+        self._align(batch)
+        return self._roster.attempt(lambda: part(*batch))
+
     def _align(self, batch: Sequence[Any], named: Mapping[str, Variable] = {}, layers: Iterable[str] = ()) -> None:
         """Before the first step, take rank 0's values."""
-        if self._is_aligned or not self._ranks:
+        if self._is_aligned or not self._roster:
             return
-        known = set(named.values())
-        others = [w for w in variables_behind(self._objective, batch) if w not in known]
-        variables = {**named, **{f"Variable {number}": w for number, w in enumerate(others)}}
-        align(self._ranks, variables, [*layers, f"{self._optimizer.steps} steps behind it"])
+        self._roster.begin(self._objective, batch, named, [*layers, f"{self._optimizer.steps} steps behind it"])
         if not named:
-            warn_if_same(self._ranks, batch, "choose each one's by `ranks.rank()`, or use `Trainer.fit`")
+            warn_if_same(self._roster.ranks, batch, "choose each one's by `ranks.rank()`, or use `Trainer.fit`")
         self._is_aligned = True
 
     def _combined(self, gradients: Mapping[Variable, Gradient]) -> Mapping[Variable, Gradient]:
-        if not self._ranks:
+        if not self._roster:
             return gradients
+        ranks, names = self._roster.ranks, self._roster.names
+        require_same_update(ranks, [names[w] for w in gradients], lambda: self._optimizer.current_rate)
         weight = feed(lambda _: np.array(self._weight, np.float32), self)
-        return combined(self._ranks, {w: g if self._rests(w) else whole(g) for w, g in gradients.items()}, weight)
+        return combined(ranks, {w: g if self._rests(w) else whole(g) for w, g in gradients.items()}, weight)
 
     def _differentiate(self, *batch: Any) -> tuple[Any, dict[Variable, Gradient]]:
         with record():
             result = self._objective(*batch)
         loss = result[0] if isinstance(result, tuple) else result
         if not isinstance(loss, Tensor) or loss.size != 1:
-            found = f"the shape {loss.shape}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
+            found = f"the shape {loss.shape}" if isinstance(loss, Tensor) else a_type(loss)
             raise ShapeError(f"the loss has {found}, but needs to be a tensor of one number")
         gradients = gradients_of(loss)
         if not gradients:
             raise ArgumentError("the loss has no gradient for any trainable parameter, so nothing would be learnt")
+        if self._roster:
+            self._roster.require(gradients, result)
         return result, gradients
 
     def _run_whole(self, *batch: Any) -> Any:

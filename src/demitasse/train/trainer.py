@@ -1,6 +1,5 @@
 """The native training loop."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
@@ -8,9 +7,10 @@ from typing import Any
 
 from demitasse.compiler.compiled import Compiled
 from demitasse.core import tree
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, NonFiniteError, RangeError
+from demitasse.core.errors import ArgumentError, DataError, NonFiniteError, RangeError
 from demitasse.core.spec import Array, is_whole
 from demitasse.core.tensor import Tensor
+from demitasse.core.warning import warn
 from demitasse.data import Pipeline
 from demitasse.io.tensor_files import PathLike
 from demitasse.nn.module import Module, evaluating
@@ -158,7 +158,7 @@ class Trainer:
             raise ArgumentError("got an iterator, which would be empty after one epoch; needs a pipeline or a list")
         if 0 < epochs <= self.epoch and not self._resumed:
             message = f"fit has nothing to do: epochs={epochs} counts the {self.epoch} that are finished; ask for more"
-            warnings.warn(message, DemitasseWarning, stacklevel=3)
+            warn(message)
 
     def _taken_up(self, train: Batches) -> Batches:
         """Note which data are trained on. After a resume or a stop they take the seeds of the earlier run."""

@@ -106,6 +106,22 @@ def iter_size():
 
 
 @case
+def callback_on_one_rank():
+    """That rank cannot make its iteration one plan."""
+    solver = solver_of()
+    if not RANK:
+        solver.add_callback(lambda: None, lambda: None)
+    return stepped(solver)
+
+
+@case
+def different_rates():
+    solver = solver_of()
+    solver.param.base_lr = 0.2 if RANK else 0.02
+    return error_of(lambda: solver.step(1))
+
+
+@case
 def exact_resume():
     prefix = f"caffe-exact-{COUNT}"
     whole = solver_of(settings=f'snapshot: 3 snapshot_prefix: "{prefix}"', middle=NOISE)

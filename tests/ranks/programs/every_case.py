@@ -5,6 +5,7 @@ A case that resumes finds the checkpoint of two ranks, so that launch comes firs
 
 import pickle
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -18,4 +19,5 @@ warnings.simplefilter("error")
 results = {name: run() for name, run in CASES.items()}
 results |= {f"fluid.{run.__name__}": run() for run in fluid_cases.WITH_OWN_BATCHES}
 results["imports MPI"] = "mpi4py" in sys.modules
+results["has a thread for sums"] = any(thread.name == "demitasse-sums" for thread in threading.enumerate())
 Path(f"results-{COUNT}-{RANK}").write_bytes(pickle.dumps(results))

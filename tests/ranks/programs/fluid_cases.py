@@ -172,6 +172,13 @@ def different_nets():
         return error_of(lambda: model.run(in_order()))
 
 
+@case
+def own_test_data():
+    with model_of() as model:
+        model.run(in_order())
+        return warnings_of(lambda: model.run(in_order(SAMPLES[RANK:][: 2 * BATCH]), model.test))
+
+
 def dealt():
     return fluid.contrib.reader.distributed_batch_reader(in_order(size=BATCH // COUNT))
 
@@ -211,6 +218,51 @@ def compiled_data_parallel():
     return data_parallel(dygraph.compile)
 
 
+class TwoHeads(dygraph.Layer):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = dygraph.Linear(36, 3), dygraph.Linear(36, 3)
+
+    def forward(self, x, side):
+        return getattr(self, side)(x)
+
+
+def different_heads():
+    with dygraph.guard():
+        net = dygraph.parallel.DataParallel(TwoHeads(), dygraph.parallel.prepare_context())
+        layers.mean(net(dygraph.to_variable(PICTURES.reshape(-1, 36)), "right" if RANK else "left")).backward()
+        return error_of(net.apply_collective_grads)
+
+
+def unwrapped_layer():
+    with dygraph.guard():
+        net, head = dygraph.parallel.DataParallel(dygraph.Linear(36, 4), None), dygraph.Linear(4, 3)
+        optimizer = momentum(parameter_list=net.parameters() + head.parameters())
+        loss = layers.mean(head(net(dygraph.to_variable(PICTURES.reshape(-1, 36)))))
+        loss.backward()
+        net.apply_collective_grads()
+        return warnings_of(lambda: optimizer.minimize(loss))
+
+
+def transpiled(mode="nccl2", joined=",".join):
+    config, endpoints = fluid.DistributeTranspilerConfig(), [f"127.0.0.1:{6170 + rank}" for rank in range(COUNT)]
+    config.mode = mode
+    with model_of() as model:
+        fluid.DistributeTranspiler(config).transpile(RANK, trainers=joined(endpoints), current_endpoint=endpoints[RANK])
+        executor = fluid.ParallelExecutor(False, model.fetches[0].name, num_trainers=COUNT, trainer_id=RANK)
+
+        def train():
+            for start in 0, BATCH:
+                executor.run([], model.feed(SAMPLES[start:][RANK:BATCH:COUNT]))
+            return [0]
+
+        return trained(model.weights, train)
+
+
+def transpiled_collective():
+    return transpiled("collective", list)
+
+
 def collective_fleet():
     fleet.init(role_maker.PaddleCloudRoleMaker(is_collective=True))
     with model_of(optimizer=lambda: fleet.distributed_optimizer(momentum())) as model:
@@ -218,4 +270,5 @@ def collective_fleet():
 
 
 # These come last: a script that has once asked for its rank divides its data by itself.
-WITH_OWN_BATCHES = [dygraph_alone, data_parallel, compiled_data_parallel, collective_fleet]
+WITH_OWN_BATCHES = [transpiled, transpiled_collective, collective_fleet]
+WITH_OWN_BATCHES += [dygraph_alone, data_parallel, compiled_data_parallel, different_heads, unwrapped_layer]

@@ -1,8 +1,15 @@
+import time
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 from kit import BATCH, COUNT, LABELS, PICTURES, RANK, SENTENCES, TESTED, case, error_of, flat, trained, warnings_of
 
 import demitasse as dm
 from demitasse import data, nn, ops, optim
+from demitasse.io.atomic import write_atomically
+from demitasse.ranks import joining, wire
+from demitasse.ranks.collectives import combined
 
 OWN = BATCH // COUNT
 
@@ -83,6 +90,56 @@ def two_types():
 
 
 @case
+def cut_messages():
+    """As if weights and buckets were too long for MPI to count."""
+    with mock.patch.object(wire, "_MOST_BYTES", 40):
+        return fit()
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = (nn.Linear(3).build((1, 36)) for _ in range(2))
+
+    def forward(self, x, side):
+        return getattr(self, side)(x.reshape(-1, 36))
+
+
+def two_headed():
+    dm.seed(RANK)
+    model = TwoHeads()
+    return model, dm.train.Step(lambda x, y, side: nn.cross_entropy(model(x, side), y), sgd())
+
+
+@case
+def parameters_that_come_late():
+    model, step = two_headed()
+    return trained(model.parameters, lambda: [0 * float(step(*own_batch(), side)) for side in ["left", "right"] * 2])
+
+
+@case
+def different_heads():
+    """Their gradients have the same shapes."""
+    _, step = two_headed()
+    for side in "left", "right":
+        step(*own_batch(), side)
+    return error_of(lambda: step(*own_batch(), "right" if RANK else "left"))
+
+
+@case
+def different_first_heads():
+    return error_of(lambda: two_headed()[1](*own_batch(), "right" if RANK else "left"))
+
+
+@case
+def different_rates():
+    trainer = trainer_of()
+    trainer.step(*own_batch())
+    trainer.optimizer.rate = 0.2 if RANK else 0.02
+    return error_of(lambda: trainer.step(*own_batch()))
+
+
+@case
 def buckets():
     """Each large weight fills one."""
     dm.seed(RANK)
@@ -91,6 +148,20 @@ def buckets():
     result = trained(model.parameters, lambda: [0 * float(step(*own_batch()))])
     kernels = ["product" if kernel.flops else kernel.ops[0] for kernel in step.plan.kernels if kernel.ops]
     return result | {"kernels": kernels}
+
+
+@case
+def two_sums_in_one_ranks_plan():
+    """There the second leaves before the first is back. The others run eagerly, on tensors in another layout."""
+    if not (ranks := joining.group()):
+        return None
+
+    def both(*tensors):
+        return [combined(ranks, {"w": x})["w"] for x in tensors]
+
+    arrays = PICTURES[0, 0], PICTURES[1, 0]
+    sums = both(*(dm.tensor(x.T.copy()).transpose(1, 0) for x in arrays)) if RANK else dm.compile(both)(*arrays)
+    return flat(sums), flat(arrays)
 
 
 def saving(make, name, at):
@@ -153,6 +224,19 @@ def statistics_after_a_test():
 
 
 @case
+def written_twice():
+    """The others come to the file only when rank 0 is done with it."""
+    path, done, trainer = Path(f"twice-{COUNT}"), Path(f"done-{COUNT}"), trainer_of()
+    while RANK and not done.exists():
+        time.sleep(0.01)
+    for _ in range(2):
+        write_atomically(path, b"%d" % RANK)
+    done.touch()
+    trainer.step(*own_batch())
+    return path.read_text()
+
+
+@case
 def threads():
     return dm.get_threads()
 
@@ -188,6 +272,28 @@ def out_of_step():
 @case
 def same_batch():
     return warnings_of(lambda: trainer_of().step(PICTURES, LABELS))
+
+
+@case
+def own_lists():
+    return warnings_of(lambda: trainer_of().fit([own_batch()] * 3))
+
+
+@case
+def own_split():
+    """One rank would train on what another holds out."""
+    train, _ = data.arrays(PICTURES, LABELS).split(0.3, seed=RANK)
+    return warnings_of(lambda: trainer_of().fit(train.batch(OWN)))
+
+
+@case
+def own_pictures():
+    return warnings_of(lambda: trainer_of().fit(data.arrays(PICTURES + RANK, LABELS).batch(OWN)))
+
+
+@case
+def own_test_lists():
+    return warnings_of(lambda: trainer_of().evaluate([own_batch()] * 3))
 
 
 @case

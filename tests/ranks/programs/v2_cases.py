@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import paddle.v2 as paddle
-from kit import BATCH, COUNT, LABELS, PICTURES, RANK, SENTENCES, TESTED, case, error_of, flat, trained
+from kit import BATCH, COUNT, LABELS, PICTURES, RANK, SENTENCES, TESTED, case, error_of, flat, trained, warnings_of
 from paddle.v2 import data_type, layer
 
 SAMPLES = list(zip(PICTURES.reshape(-1, 36), LABELS.tolist(), strict=True))
@@ -122,6 +122,12 @@ def dropout_reach():
 
     trainer.train(lambda: iter([SAMPLES[: 2 * COUNT]]), 1, on_event)
     return found[0]
+
+
+@case
+def own_test_data():
+    trainer, _ = model_of()
+    return warnings_of(lambda: trainer.test(lambda: iter([SAMPLES[RANK:][:BATCH]])))
 
 
 @case

@@ -6,13 +6,14 @@ from typing import Any
 
 from demitasse.core.context import context
 from demitasse.core.errors import DTypeError
+from demitasse.core.wording import a_type
 from demitasse.paddle import processes
 from demitasse.paddle.fluid.dygraph.layers import Layer
 from demitasse.paddle.fluid.graph.defaults import mode
 from demitasse.paddle.fluid.layer_helper import Var
 from demitasse.paddle.unsupported import refusing
 from demitasse.ranks import count, rank
-from demitasse.ranks.aligning import align, set_apart
+from demitasse.ranks.aligning import align, require_same_update, set_apart
 from demitasse.ranks.collectives import combined
 from demitasse.ranks.group import Group
 
@@ -58,7 +59,7 @@ class DataParallel(Layer):
 
     def __init__(self, layers: Layer, strategy: ParallelStrategy | None) -> None:
         if not isinstance(layers, Layer):
-            raise DTypeError(f"DataParallel got a {type(layers).__name__}, but needs a Layer")
+            raise DTypeError(f"DataParallel got {a_type(layers)}, but needs a Layer")
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self._strategy = layers, prepare_context(strategy)
         self._ranks, self._aligned = processes.trainers(), 0
@@ -87,11 +88,14 @@ class DataParallel(Layer):
         """Replace each parameter's gradient by its sum over the trainers."""
         if self._ranks is None:
             return
-        processes.script.sums_gradients = True
+        named = dict(self._layers.named_parameters())
+        processes.note_summed(p._variable for p in named.values())
         with self._ranks.together():
             self._align(self._ranks)
-            found = {p._holder: g for p in self._layers.parameters() if (g := p._gradient()) is not None}
-            for holder, gradient in combined(self._ranks, found, weight=1).items():
+            found = {name: g for name, p in named.items() if (g := p._gradient()) is not None}
+            require_same_update(self._ranks, list(found))
+            for name, gradient in combined(self._ranks, found, weight=1).items():
+                holder = named[name]._holder
                 if context.trace and mode.tracer.step:
                     mode.tracer.step.note_gradient(holder)
                 holder.gradient = gradient

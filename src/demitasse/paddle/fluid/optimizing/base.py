@@ -1,20 +1,21 @@
 """An optimizer clips the gradients, adds weight decay, and applies its operator to each parameter."""
 
 import functools
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from demitasse import ops
-from demitasse.compiler.compiled import Compiled
+from demitasse.compiler.compiled import Training
 from demitasse.core.context import changed, context, locating
-from demitasse.core.errors import ArgumentError, DemitasseWarning, DTypeError
+from demitasse.core.errors import ArgumentError, DTypeError
 from demitasse.core.rows import Gradient, RowGradient, numbers_of
 from demitasse.core.tensor import Tensor
 from demitasse.core.variable import transaction
+from demitasse.core.warning import warn
 from demitasse.core.watched import Watched
+from demitasse.core.wording import a_type
 from demitasse.ops.embedding import steadied
 from demitasse.ops.rules import real_number
 from demitasse.paddle import processes
@@ -22,7 +23,6 @@ from demitasse.paddle.fluid.backward import append_backward
 from demitasse.paddle.fluid.clip import GradientClipBase, clipped_as_set, require_clip
 from demitasse.paddle.fluid.dygraph.base import no_grad, require_dygraph
 from demitasse.paddle.fluid.dygraph.variables import VarBase
-from demitasse.paddle.fluid.graph.blame import user_line
 from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode, mode, program_guard
 from demitasse.paddle.fluid.graph.lowering import Function
 from demitasse.paddle.fluid.graph.operators import Operator, as_list, name_of
@@ -92,7 +92,7 @@ class Optimizer(Watched):
         self._parameter_list, self._name = parameters, name
         self._rates: dict[Program | None, Var] = {}  # the rate's variable in each program, and under None in dygraph
         self._rooms: dict[Any, int] = {}  # for the gradients of sparse tables
-        self._plan = Compiled(self._step, warn=False)
+        self._plan = Training(self._step, warn=False)
 
     def _accumulators(self) -> dict[str, Accumulator]:
         """By the operator's input slot."""
@@ -140,9 +140,7 @@ class Optimizer(Watched):
         if callbacks:
             raise NotSupportedError("backward's callbacks are not supported")
         if not isinstance(loss, VarBase):
-            raise DTypeError(
-                f"{self.__class__.__name__} got a {loss.__class__.__name__} as the loss, but needs a variable"
-            )
+            raise DTypeError(f"{self.__class__.__name__} got {a_type(loss)} as the loss, but needs a variable")
         excluded, pairs = set(map(name_of, as_list(no_grad_set))), {}
         for p in chosen or ():
             p = self._named(p) if isinstance(p, str) else p
@@ -170,14 +168,14 @@ class Optimizer(Watched):
             cause = "call loss.backward() first" if in_dygraph_mode() else "the loss reaches no trainable parameter"
             self._warn(f"finds no gradient, so it trains nothing: {cause}")
         elif in_dygraph_mode():
-            processes.require_summed_gradients()
+            processes.require_summed_gradients(p for p, _ in pairs)
             self._apply_now(pairs)
         else:
             return self._append(sorted(pairs, key=lambda pair: pair[0].name))
         return []
 
     def _warn(self, problem: str) -> None:
-        warnings.warn_explicit(f"{self.__class__.__name__} {problem}", DemitasseWarning, *user_line())
+        warn(f"{self.__class__.__name__} {problem}")
 
     def _append(self, pairs: Pairs) -> list[Operator]:
         if again := [p.name for p, _ in pairs if self._state.slots.get(p.name)]:

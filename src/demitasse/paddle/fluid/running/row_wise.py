@@ -35,7 +35,8 @@ def _spares_rows(attribute: str, default: Any, added: int = 0) -> Condition:
     def holds(attrs: Mapping[str, Any], shape: Shape) -> bool:
         given = attrs.get(attribute, default)
         axes = given if isinstance(given, list | tuple) else [given]
-        return bool(axes) and not attrs.get("reduce_all") and all(axis % (len(shape) + added) for axis in axes)
+        count = len(shape) + added  # unsqueeze's later axes may count from further back
+        return bool(axes) and not attrs.get("reduce_all") and all(axis > -count and axis % count for axis in axes)
 
     return holds
 

@@ -39,7 +39,7 @@ class SharedRun(Run):
         self._is_divisible = all(op.attrs["checked"] for outer in operators for op in passes_in(outer))
         self._read = set().union(*(op._reads() for op in operators))
         self._written = set().union(*(op._writes() for op in operators))
-        self._tested_at = -1
+        self._tested_at, self._compares_at = -1, 0  # in steps of training
 
     def __call__(self, feed: Mapping[str, Any]) -> list[Any]:
         self._setting, is_aware = None, processes.has_own_batches()
@@ -53,6 +53,8 @@ class SharedRun(Run):
             return super().__call__(feed)
         with self._ranks.together():
             self._begin_step(feed, is_aware) if self._trains else self._begin_test()
+            if not is_aware:
+                self._compare(feed)
             self._stream = self._own_stream() if is_aware else self._common_stream
             return super().__call__(feed if is_aware else self._divided(feed))
 
@@ -69,7 +71,10 @@ class SharedRun(Run):
             self._common_stream.assign(self._ranks.first("sharing random seeds", np.asarray(self._common_stream)))
             if is_aware:
                 aligning.warn_if_same(self._ranks, feed, "wrap the reader in contrib.reader.distributed_batch_reader")
-        if not (is_aware or SharedRun._warned or processes.script.steps % _STEPS_BETWEEN_COMPARISONS):
+
+    def _compare(self, feed: Mapping[str, Any]) -> None:
+        if not SharedRun._warned and processes.script.steps >= self._compares_at:
+            self._compares_at = processes.script.steps + _STEPS_BETWEEN_COMPARISONS
             SharedRun._warned = aligning.warn_if_different(self._ranks, feed, processes.ONE_THREAD)
 
     def _begin_test(self) -> None:
