@@ -42,6 +42,7 @@ def test_a_folder_is_learnt_and_the_run_is_kept(train, colours):
     outcome = train("--epochs 8 --batch 6 --rate 0.1")
     assert accuracies(outcome)[-1] == 1
     assert "3 classes, 54 pictures to train, 6 held out to test" in outcome.out
+    assert "\nclasses blue, green, red\n" in outcome.out
     assert re.search(r"step 9/9  loss \d\.\d{4}  [\d,]+ pictures/s  \d:\d\d:\d\d left", outcome.out)
     assert "\x1b" not in outcome.out and "top-5" not in outcome.out
     assert outcome.err.count("\n") == outcome.err.count('pip install "demitasse[plots]"') == 1
@@ -204,6 +205,28 @@ def test_a_damaged_picture_is_named(train, colours):
     (colours / "red" / "3.png").write_text("not a picture")
     outcome = train()
     assert outcome.status == 1 and f"cannot read the picture {colours / 'red' / '3.png'}" in outcome.err
+    assert "All the other pictures can be read" in outcome.err
+
+
+@pytest.mark.parametrize("spoilt", ["colours", "tests"])  # the one stops it before training, and the other during it
+def test_one_error_names_all_unreadable_pictures(train, colours, paint, spoilt):
+    paint("tests", 20)
+    for number in range(10):
+        Path(spoilt, "red", f"{number}.png").write_bytes(b"")
+    cut_short = Path("tests/blue/0.png")
+    cut_short.write_bytes(cut_short.read_bytes()[:100])
+    outcome = train("--test-data tests")
+    assert outcome.status == 1 and "10 other pictures cannot be read either; the first 8:" in outcome.err
+    assert len(set(re.findall(r"\S+\.png: ", outcome.err))) == 9
+
+
+def test_only_an_unreadable_picture_starts_a_search(train, colours):
+    assert "cannot be read" not in train().err + train("--overwrite --model net.py:absent").err
+
+
+def test_class_names_in_the_header_stay_text(train, paint):
+    paint("odd", 2, ["[bold]a", "b\u202e", *"cdefghij"])
+    assert "classes [bold]a, b\\u202e, c, d, e, f, g, h and 2 more\n" in train("--data odd").out
 
 
 @pytest.mark.parametrize(
@@ -212,7 +235,9 @@ def test_a_damaged_picture_is_named(train, colours):
         ("def tiny(): return head(3)", None),
         ("def tiny(n, /): return head(n)", None),
         ("def tiny(width=3, num_classes=10): return head(num_classes + width - 3)", None),
-        ("def tiny(): return head(10)", "is (2, 10), but 3 classes need (2, 3)"),
+        ("def tiny(): return head(10)", "is (2, 10), but 3 classes need (2, 3); a function with the parameter"),
+        ("def tiny(n): return head(10)", "need (2, 3); give its last layer `n` outputs"),
+        ("def tiny(n): return nn.Linear(n)", "is (2, 3, 8, 3), but 3 classes need (2, 3); put nn.Flatten() or"),
         ("def tiny(): head(3)", "it returned NoneType, but needs to return an nn.Module"),
         ("def other(): pass", "needs a function `tiny`"),
         ("def tiny(): return haed(3)", "net.py:tiny, line 3: NameError"),

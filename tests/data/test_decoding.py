@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from PIL import ExifTags, Image
 
 from demitasse import data
 from demitasse.core.errors import DataError, MissingFileError
+from demitasse.data import bgr_pictures, picture_arrays
 from demitasse.data.decoding import decode
 
 
@@ -90,3 +92,29 @@ def test_a_missing_picture_is_named(tmp_path):
 def test_slow_libraries_are_imported_late():
     program = "import sys, demitasse.data; print({'PIL', 'requests', 'platformdirs'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        data.read_picture,
+        lambda path: picture_arrays.read_as_stored(path, 3),
+        lambda path: picture_arrays.read_as_stored(io.BytesIO(path.read_bytes()), 3),
+        lambda path: bgr_pictures.decode(path.read_bytes(), 3, "it"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (b"", "it is empty"),
+        (b"<!DOCTYPE html><html>", "it is an HTML page"),
+        (b"version https://git-lfs.github.com/spec/v1", "it is a Git LFS pointer"),
+        (b"\x89PNG\r\n\x1a\n", "it is damaged or cut short"),
+        (b"Not found", "it is text, but needs to be one of JPEG"),
+        (b"\x00\x01\x02", "it needs to be one of JPEG"),
+    ],
+)
+def test_every_reader_says_what_a_file_is_instead(read, content, problem, tmp_path):
+    (tmp_path / "a.jpg").write_bytes(content)
+    with pytest.raises(DataError, match=problem):
+        read(tmp_path / "a.jpg")

@@ -93,3 +93,23 @@ def test_wrong_arguments(save, tmp_path):
         data.folder(save("a.png"))
     with pytest.raises(ArgumentError, match="'dev'"):
         data.folder(tmp_path, "dev")
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("seg_train", "seg_test"), ("TrainingSet", "ValidationSet"), ("seg_train/seg_train", "seg_test/seg_test")],
+)
+def test_splits_under_other_names_get_a_warning(save, tmp_path, train, test):
+    for name in f"{train}/cat", f"{train}/dog", f"{test}/cat", f"{test}/dog", "seg_pred":
+        save(f"{name}/a.png")
+    with pytest.warns(DemitasseWarning, match="look like splits") as caught:
+        data.folder(tmp_path)
+    assert f"train on {tmp_path / train} (--data) and test on {tmp_path / test} " in str(caught[0].message)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("classes", [("cat", "dog"), ("train_station", "valley")])
+def test_classes_may_have_the_same_subfolders(save, tmp_path, classes):
+    for name in classes:
+        save(f"{name}/day/a.png"), save(f"{name}/night/a.png")
+    assert data.folder(tmp_path).classes == classes

@@ -53,7 +53,7 @@ def decode(content: bytes, channels: int | None, origin: str) -> Array:
     try:
         return _decoded(content, channels)
     except UnidentifiedImageError:
-        raise DataError(f"cannot read {origin}: it needs to be one of {', '.join(decoding._formats())}") from None
+        raise DataError(f"cannot read {origin}: {decoding.why_no_picture(io.BytesIO(content))}") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise DataError(f"cannot read {origin}: {error}") from error
 

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from demitasse.core.errors import DataError, MissingFileError
 from demitasse.data import checks
 from demitasse.data.blocks import unit_range
+from demitasse.io import recognition
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -40,10 +42,25 @@ def decode(path: str, channels: int, enough_pixels: int | None = None) -> NDArra
     except FileNotFoundError:
         raise MissingFileError(f"there is no picture {path}") from None
     except UnidentifiedImageError:
-        raise DataError(f"cannot read the picture {path}: it needs to be one of {', '.join(_formats())}") from None
+        raise DataError(f"cannot read the picture {path}: {why_no_picture(path)}") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise DataError(f"cannot read the picture {path}: {error}") from error
     return np.atleast_3d(pixels).transpose(2, 0, 1)
+
+
+def why_no_picture(file: str | os.PathLike[str] | IO[bytes]) -> str:
+    """Say what a file is, once Pillow has found it to be in none of our formats."""
+    kind = None
+    with suppress(OSError, AttributeError):  # a pipe cannot be read again
+        if not isinstance(file, str | bytes | os.PathLike):
+            file.seek(0)
+            kind = recognition.recognize(file.read(recognition.HEAD_SIZE))
+        elif os.path.isfile(file):
+            with open(file, "rb") as stream:
+                return why_no_picture(stream)
+    if kind in (None, recognition.TEXT):
+        return f"it {'is text, but ' if kind else ''}needs to be one of {', '.join(_formats())}"
+    return f"it is {'damaged or cut short' if kind == 'a picture' else kind}"
 
 
 def starts_like_a_picture(path: str) -> bool:

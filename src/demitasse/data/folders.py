@@ -1,13 +1,15 @@
 """Data sets with a folder for each class."""
 
+import itertools
 import os
-import warnings
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, MissingFileError
+from demitasse.core.errors import ArgumentError, DataError, MissingFileError
+from demitasse.core.warning import warn
 from demitasse.data import checks
 from demitasse.data.decoding import starts_like_a_picture
 from demitasse.data.files import PathLike, PictureFiles
@@ -16,6 +18,7 @@ from demitasse.data.pipeline import Pipeline, pipeline_of
 _VALIDATION = "val", "valid", "validation"
 SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing", *_VALIDATION), "val": _VALIDATION}
 SPLIT_NAMES = {name for names in SPLIT_FOLDERS.values() for name in names}
+_SPLIT_WORD = re.compile("|".join(sorted(SPLIT_NAMES, key=len, reverse=True)))
 
 # Some of these we cannot decode. They are listed so that they cause an error, and not a gap in the data.
 PICTURE_SUFFIXES = (
@@ -43,6 +46,8 @@ def folder(
     training = _training_folder(root)
     chosen = training if split is None or split == "train" else _test_folder(root, split)
     _warn_of_strays(root, chosen)
+    if chosen == root and classes is None:
+        _warn_of_splits_as_classes(root)
 
     classes = checks.class_names(classes) or tuple(_class_folders(training))
     label_of = {name: label for label, name in enumerate(classes)}
@@ -106,7 +111,27 @@ def _warn_of_strays(root: Path, chosen: Path) -> None:
             strays += [name for name in _class_folders(root) if name.lower() not in SPLIT_NAMES]
     if strays:
         message = f"{root} holds pictures outside any class, which are left out: {_some(strays)}"
-        warnings.warn(message, DemitasseWarning, stacklevel=3)
+        warn(message)
+
+
+def _warn_of_splits_as_classes(root: Path) -> None:
+    """Classes may share subfolders too, as in cat/day and dog/day, so the names must also differ just as splits' do."""
+    names = [name for name in _class_folders(root) if _SPLIT_WORD.search(name.lower())]
+    for first, second in itertools.permutations(names, 2):
+        is_pair = _SPLIT_WORD.sub("", first.lower()) == _SPLIT_WORD.sub("", second.lower())
+        if is_pair and "train" in first.lower() and "train" not in second.lower():
+            train, test = _unwrapped(root / first), _unwrapped(root / second)
+            if not (_loose_pictures(train) or _loose_pictures(test)) and _class_folders(train) == _class_folders(test):
+                warn(
+                    f"{first} and {second} are taken for classes, but look like splits; to use the classes inside "
+                    f"them, train on {train} (--data) and test on {test} (--test-data)"
+                )
+                return
+
+
+def _unwrapped(parent: Path) -> Path:
+    """Unpacking an archive often leaves a folder inside one of the same name."""
+    return parent / parent.name if _class_folders(parent) == [parent.name] else parent
 
 
 def _loose_pictures(parent: Path) -> list[str]:

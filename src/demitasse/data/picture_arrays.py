@@ -19,15 +19,14 @@ def read_as_stored(file: str | os.PathLike[str] | IO[bytes], channels: int) -> A
     """Return a picture as float32 from 0 to 1, with all its bits. Opacity and EXIF rotation are ignored."""
     from PIL import Image, UnidentifiedImageError
 
-    formats = decoding._formats()
     try:
-        with Image.open(file, formats=formats) as image:
+        with Image.open(file, formats=decoding._formats()) as image:
             white = 1 if image.mode == "F" else 65535 if image.mode.startswith("I") else 255
             pixels = np.asarray(_plain(image) if white == 255 else image)
     except FileNotFoundError:
         raise MissingFileError(f"there is no picture {file}") from None
     except UnidentifiedImageError:
-        raise DataError(f"cannot read the picture {file}: it needs to be one of {', '.join(formats)}") from None
+        raise DataError(f"cannot read the picture {file}: {decoding.why_no_picture(file)}") from None
     except Exception as error:  # Pillow's decoders raise many kinds
         raise DataError(f"cannot read the picture {file}: {error}") from error
     picture = np.atleast_3d(pixels).astype(np.float32) / np.float32(white)

@@ -3,14 +3,14 @@
 import csv
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from demitasse import nn
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, MissingFileError, WriteError
+from demitasse.core.errors import ArgumentError, DataError, MissingFileError, WriteError
+from demitasse.core.warning import warn
 from demitasse.io.atomic import replacing, write_atomically
 from demitasse.io.text import read_text
 from demitasse.runs.nets import BUILT_IN, Net
@@ -96,7 +96,7 @@ class RunFolder:
         model = self.net(run).make(len(run.classes), run.preprocessing.shape)
         if not run.results:
             message = f"{self.path} was stopped within its first epoch, so its model has learnt little"
-            warnings.warn(message, DemitasseWarning, stacklevel=1)
+            warn(message)
         nn.load_weights(model, self.weights if run.results else self.checkpoint)
         return model.eval()
 

@@ -16,6 +16,7 @@ import numpy as np
 from demitasse import models, nn
 from demitasse.core.errors import ArgumentError, DataError, DemitasseError, MissingFileError, ShapeError
 from demitasse.core.tensor import Tensor
+from demitasse.core.wording import a_type
 from demitasse.nn.module import evaluating
 from demitasse.runs.head_start import blank_classifier, calm_classifier, calm_residuals, open_relus
 
@@ -83,7 +84,8 @@ class Net:
         """Return a new model, which is known to turn pictures of this shape into a score for each class."""
         options = {"pretrained": pretrained} if pretrained else {}
         with self._blamed():
-            model = self.built_in.make(classes, **options) if self.built_in else _called(self._function(), classes)
+            function = self.built_in.make if self.built_in else self._function()
+            model = function(classes, **options) if self.built_in else _called(function, classes)
             if not isinstance(model, nn.Module):
                 raise ArgumentError(f"it returned {type(model).__name__}, but needs to return an nn.Module")
             try:
@@ -91,12 +93,10 @@ class Net:
                     scores = model(np.zeros((2, *shape), np.float32))
             except ShapeError as error:
                 raise ShapeError(f"pictures of shape {shape} do not fit it; try another --size\n  {error}") from None
-            found = scores.shape if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+            found = scores.shape if isinstance(scores, Tensor) else a_type(scores)
             if found != (2, classes):
-                raise ShapeError(
-                    f"its output for 2 pictures is {found}, but {classes} classes need {(2, classes)}; "
-                    "a function with the parameter `classes` is given their number"
-                )
+                problem = f"its output for 2 pictures is {found}, but {classes} classes need {(2, classes)}"
+                raise ShapeError(f"{problem}; {_cure(scores, function)}")
         if pretrained and isinstance(model, nn.Sequential):
             blank_classifier(model.train())
         elif self.built_in and self.built_in.head_start and isinstance(model, nn.Sequential):
@@ -128,11 +128,29 @@ class Net:
             raise DataError(f"the model {self}{''.join(lines[-1:])}: {problem}") from error
 
 
+def _cure(scores: object, function: Callable[..., object]) -> str:
+    if not isinstance(scores, Tensor):
+        return "return one tensor of scores"
+    if scores.ndim > 2:
+        return "put nn.Flatten() or nn.GlobalAvgPool() after the convolutions, before any nn.Linear"
+    if scores.ndim < 2 or len(scores) != 2:
+        return "keep the first axis for the pictures, and the second for the classes"
+    if parameter := _class_parameter(function):
+        return f"give its last layer `{parameter.name}` outputs"
+    return "a function with the parameter `classes` is given their number"
+
+
 def _called(function: Callable[..., object], classes: int) -> object:
+    if not (parameter := _class_parameter(function)):
+        return function()
+    return function(classes) if parameter.kind is parameter.POSITIONAL_ONLY else function(**{parameter.name: classes})
+
+
+def _class_parameter(function: Callable[..., object]) -> inspect.Parameter | None:
     """A parameter such as `width=32` keeps its default: only a required one, or one so named, is the class count."""
     for name, parameter in inspect.signature(function).parameters.items():
         required = parameter.default is parameter.empty
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or not (required or "classes" in name):
             continue
-        return function(classes) if parameter.kind is parameter.POSITIONAL_ONLY else function(**{name: classes})
-    return function()
+        return parameter
+    return None

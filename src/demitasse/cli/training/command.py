@@ -12,8 +12,10 @@ from demitasse.cli.terminal import counted, say, tell
 from demitasse.cli.training import plots, progress
 from demitasse.cli.training.examining import Answers, Examiner
 from demitasse.cli.training.starting import Job
+from demitasse.cli.training.unreadable import naming_all_unreadable
 from demitasse.core.extras import install_command
 from demitasse.core.threads import get_threads
+from demitasse.io.matching import listed
 from demitasse.ranks.joining import count, is_follower
 from demitasse.runs.folder import Result
 from demitasse.train import EpochEnd, EpochStart, Event, StepEnd
@@ -29,7 +31,7 @@ def train(job: Job) -> int:
         say(f"{out} has finished its {counted(epochs, 'epoch')}; a higher --epochs extends it")
         return 0
     _introduce(job)
-    with progress.meter(len(job.batches), epochs) as meter:
+    with naming_all_unreadable(job.splits), progress.meter(len(job.batches), epochs) as meter:
         signal_number = _Training(job, meter).run()
     if job.trainer.epoch < epochs:
         say(f"stopped and saved; go on with: demitasse train --resume --out {out}")
@@ -47,6 +49,8 @@ def _introduce(job: Job) -> None:
     start = "pretrained, " * recipe.pretrained
     say(f"model   {job.net}: {start}{counted(parameters, 'parameter')}, on {pictures}")
     say(f"data    {recipe.data}: {len(splits.classes):,} classes, {len(splits.train):,} pictures to train, {test}")
+    if splits.train.classes:  # a list file has no names for them
+        say(f"classes {listed(job.run.classes)}")
     say(
         f"recipe  {counted(recipe.epochs, 'epoch')}, batch {job.batches.batch_size}, rate {recipe.rate:g}, "
         f"{'flips' if recipe.flip else 'no flips'}, {dropout}"

@@ -73,7 +73,8 @@ class _Bar(Meter):
         self._bar.reset(self._task, description="testing", total=pictures, figures="")
 
     def tested(self, pictures: int) -> None:
-        self._bar.advance(self._task, pictures)
+        (task,) = self._bar.tasks
+        self._bar.advance(self._task, min(pictures, task.remaining or 0))  # other ranks' last batches may be short
 
     def _show(self, step: StepEnd, figures: str) -> None:
         self._bar.update(self._task, completed=step.batch, figures=figures)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demitasse import data
-from demitasse.core.errors import ArgumentError, DataError, DemitasseWarning, MissingFileError
+from demitasse.core.errors import ArgumentError, DataError, MissingFileError
+from demitasse.core.warning import warn
 from demitasse.data import Pipeline
 
 
@@ -101,5 +101,5 @@ def _classes_of(train: Pipeline, source: str) -> tuple[str, ...]:
     if len(unused := np.setdiff1d(np.arange(count), labels)):
         others = f" or {len(unused) - 1} others" if len(unused) > 1 else ""
         message = f"{source} has no picture with the label {unused[0]}{others}; labels count from 0"
-        warnings.warn(message, DemitasseWarning, stacklevel=1)
+        warn(message)
     return tuple(map(str, range(count)))

@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict, dataclass, replace
 
 from demitasse.cli.training import sources
+from demitasse.cli.training.unreadable import naming_all_unreadable
 from demitasse.core.errors import ArgumentError, DataError, MissingFileError
 from demitasse.core.seeds import seed
 from demitasse.data import Pipeline
@@ -68,7 +69,8 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
         net = net.pretrained_form()
     folder.check_free(overwrite)
     splits = sources.open_splits(request.data, request.test_data, request.root)
-    side = typical_side(splits.train)
+    with naming_all_unreadable(splits):
+        side = typical_side(splits.train)
     epochs = request.epochs or recipe.EPOCHS
     size = request.size or recipe.fitted_size(net, side)
     batch = request.batch or recipe.fitted_batch(len(splits.train), size, count())
@@ -90,7 +92,8 @@ def fresh(request: Request, folder: RunFolder, overwrite: bool) -> Job:
     if pretrained:
         preprocessing = Preprocessing.of_imagenet(size, side)
     else:
-        preprocessing = Preprocessing.measured(splits.train, splits.channels, size, side)
+        with naming_all_unreadable(splits):
+            preprocessing = Preprocessing.measured(splits.train, splits.channels, size, side)
     run = Run(saved_name(net), splits.classes, preprocessing, chosen, splits.digest(), results=())
     return _job(folder, run, net, splits, is_new=True)
 
