@@ -1,8 +1,10 @@
 """Two nets for small pictures, and the training loop that the picture examples share."""
 
 import argparse
+import random
 from pathlib import Path
 
+import numpy as np
 import paddle.v2 as paddle
 
 layer, activation = paddle.layer, paddle.activation
@@ -52,7 +54,14 @@ def options(description, net, batch_size):
     parser.add_argument("--passes", type=int, default=30)
     parser.add_argument("--batch-size", type=int, default=batch_size)
     parser.add_argument("--out", type=Path, default=Path("runs/paddle_v2"), help="the folder for each pass's tar")
+    parser.add_argument("--seed", type=int, default=1, help="from 1; the same seed gives the same run")
     return parser
+
+
+def start(seed):
+    paddle.init(use_gpu=False, seed=seed)  # initial values and dropout
+    random.seed(seed)  # shuffles
+    np.random.seed(seed)  # crops and flips
 
 
 def build(net, classes, batch_size, samples_to_decay):

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 import paddle.v2 as paddle
-from picture_nets import build, options, train
+from picture_nets import build, options, start, train
 
 parser = options(__doc__, "resnet", batch_size=32)
 parser.add_argument("folder", type=Path)
@@ -27,7 +27,7 @@ def pictures(paths, is_train):
     return paddle.reader.xmap_readers(functools.partial(sample, is_train=is_train), paths, 2, 256)
 
 
-paddle.init(use_gpu=False)
+start(args.seed)
 probabilities, parameters, trainer = build(args.net, len(classes), args.batch_size, len(training) * 20)
 shuffled = paddle.reader.shuffle(lambda: training, len(training))
 train(trainer, pictures(shuffled, True), pictures(lambda: held_out, False), args)

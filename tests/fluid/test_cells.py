@@ -174,3 +174,34 @@ def test_a_decoder_of_ones_own(impute, last):
 def test_errors_name_the_cause(layer, message):
     with pytest.raises(DemitasseError, match=message):
         layer()
+
+
+@pytest.mark.usefixtures("both_modes")
+def test_stacked_lstms_in_both_directions():
+    inputs, first, weight, lengths = random(3, 4, 2), random(2, 4, 3, 2), random(4, 8), [2, 4, 1]
+    options = {"param_attr": values(weight), "bidirectional": True, "forget_bias": 0.5, "dtype": "float64"}
+    made = fluid.contrib.layers.basic_lstm(given(inputs), *map(given, first), 2, 2, given(lengths), **options)
+    outputs, hidden, cells = arrays(*made)
+    for (sample, length), way in itertools.product(enumerate(lengths), range(2)):
+        steps = inputs[sample].copy()
+        for place in way, 2 + way:
+            h, c = first[:, place, sample]
+            for time in range(4)[:: -1 if way else 1]:
+                if time < length:
+                    i, g, f, o = np.split(np.concatenate([steps[time], h]) @ weight, 4)
+                    c = c * sigmoid(f + 0.5) + sigmoid(i) * np.tanh(g)
+                    h = np.tanh(c) * sigmoid(o)
+                steps[time] = h
+            np.testing.assert_allclose([hidden[place, sample], cells[place, sample]], [h, c])
+        np.testing.assert_allclose(outputs[sample, :, 2 * way : 2 * way + 2], steps)
+
+
+def test_stacked_grus_name_their_parameters_as_model_files_do():
+    x = fluid.data("x", [5, None, 4])
+    options = {"bidirectional": True, "batch_first": False, "param_attr": fluid.ParamAttr("w")}
+    outputs, last = fluid.contrib.layers.basic_gru(x, None, 3, **options)
+    assert (outputs.shape, last.shape) == ((5, -1, 6), (2, -1, 3))
+    names = {parameter.name for parameter in fluid.default_main_program().all_parameters()}
+    assert {"w_fw_w_0_gate", "w_bw_w_0_candidate", "basic_gru_reverse_layers_0/BasicGRUUnit_0.b_1"} < names
+    with pytest.raises(DemitasseError, match=r"basic_lstm.*both or neither"):
+        fluid.contrib.layers.basic_lstm(x, last, None, 3)

@@ -231,3 +231,18 @@ def test_each_branch_may_have_its_own_optimizer():
     fluid.Executor().run(fluid.default_startup_program())
     found = [np.concatenate(run([a, b], first=np.array([choice]))).tolist() for choice in (False, True, False)]
     assert found == [[0.5, 1], [0.25, 0.875], [-0.125, 0.875]]
+
+
+def test_a_loop_can_add_a_layer_to_the_block_around_it():
+    program, layers = fluid.default_main_program(), fluid.layers
+    step = layers.fill_constant([1], "float32", 1)
+
+    def body(total):
+        total = total + step
+        inner, program.current_block_idx = program.current_block_idx, 0
+        layers.assign(step * 4, step)
+        program.current_block_idx = inner
+        return total
+
+    [total] = layers.while_loop(lambda total: total < 6, body, [layers.zeros([1], "float32")])
+    assert fluid.Executor(fluid.CPUPlace()).run(fetch_list=[total]) == [8]

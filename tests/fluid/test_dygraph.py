@@ -57,7 +57,7 @@ def test_memory_is_shared_only_when_asked():
 def test_bad_inputs_are_named():
     with pytest.raises(DTypeError, match="got a list, but needs a NumPy array"):
         dygraph.to_variable([1, 2])
-    with pytest.raises(DTypeError, match=r"relu \(.*test_dygraph.py:\d+\): got a ndarray as its X.*to_variable"):
+    with pytest.raises(DTypeError, match=r"relu \(.*test_dygraph.py:\d+\): got an ndarray as its X.*to_variable"):
         layers.relu(np.ones(2))
     with pytest.raises(ShapeError, match=r"matmul \(.*test_dygraph.py:\d+\)"):
         dygraph.Linear(3, 2)(layers.ones([1, 4], "float32"))
@@ -207,3 +207,16 @@ def run(*arguments):
 
 def test_the_example_learns():
     assert float(run(ROOT / "examples/fluid/dygraph_mnist.py", "--epochs", "1").split()[-1]) > 0.65
+
+
+def test_an_input_may_be_declared_but_has_no_value():
+    x = fluid.data("x", [None, 3], "int64")
+    assert (x.name, x.shape, layers.data("y", [2]).shape) == ("x", [-1, 3], [-1, 2])
+    with pytest.raises(ArgumentError, match=r"x has no value.*to_variable"):
+        layers.cast(x, "float32")
+
+
+def test_saving_an_inference_model_blames_the_mode(tmp_path):
+    y = dygraph.Linear(2, 2)(dygraph.to_variable(np.ones((1, 2), "float32")))
+    with pytest.raises(ArgumentError, match=r"in dygraph mode .*Deploying"):
+        fluid.io.save_inference_model(tmp_path, ["x"], [y], fluid.Executor())

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import threading
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_a_data_set_is_shuffled_by_numpy_whoever_reads_it(workers):
     feeds = list(loader())
     assert (labels(feeds), len(loader)) == ([[order[:3]], [order[3:6]], [order[6:]]], 3)
     assert len({np.array(feed["x"])[0, 1] for (feed,) in feeds} - {os.getpid()}) == workers
+
+
+class Noise(Squares):
+    def __getitem__(self, idx):
+        return np.array([random.random(), np.random.random()])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_workers_repeat_neither_each_other_nor_an_epoch_but_follow_the_seeds():
+    def two_epochs():
+        random.seed(1)
+        np.random.seed(1)
+        return np.ravel([np.array(x) for _ in range(2) for ((x,),) in loader]).tolist()
+
+    loader = io.DataLoader(Noise(), return_list=True, num_workers=2)
+    drawn = two_epochs()
+    assert len(set(drawn)) == 2 * 7 * 2
+    assert two_epochs() == drawn
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -1,5 +1,6 @@
 """Where Fluid's names import from, and what the others raise."""
 
+import operator
 import re
 import subprocess
 import sys
@@ -25,6 +26,8 @@ HOMES = """
     set_gradient_clip
 .fluid.compiler: BuildStrategy CompiledProgram ExecutionStrategy
 .fluid.contrib: memory_usage
+.fluid.contrib.layers: BasicGRUUnit BasicLSTMUnit basic_gru basic_lstm
+.fluid.contrib.layers.rnn_impl: basic_lstm
 .fluid.contrib.memory_usage_calc: memory_usage
 .fluid.core: BackwardStrategy CPUPlace CUDAPlace EOFException EnforceNotMet LoDTensor Scope is_compiled_with_cuda
     get_cuda_device_count
@@ -109,6 +112,7 @@ def test_each_name_imports_from_its_module(tmp_path):
     [
         (fluid.Executor, "train_from_dataset", "Executor.train_from_dataset is not supported; the nearest that is: "),
         (fluid.Program, "global_seed", "Program.global_seed is not supported; the nearest that is: Program."),
+        (lambda: fluid.data("x", [1]), "item", r"the nearest that is: Variable.\w+ \(in spelling alone"),
         (lambda: fluid.data("x", [1]), "shapes", "the nearest that is: Variable.shape$"),
         (lambda: fluid.Program().global_block(), "has_vars", "the nearest that is: Block.has_var$"),
         (fluid.Scope, "find_vars", "the nearest that is: Scope.find_var$"),
@@ -117,6 +121,24 @@ def test_each_name_imports_from_its_module(tmp_path):
 def test_a_missing_member_names_the_nearest(make, name, message):
     with pytest.raises(NotSupportedError, match=message):
         getattr(make(), name)
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("nn", "it is of Paddle 2's API"),
+        ("to_tensor", "it is of Paddle 2's API"),
+        ("enable_static", "it is of Paddle 2's API"),
+        ("fluid.dygraph.TracedLayer", '.*"Deploying"'),
+        ("fluid.dygraph.jit", '.*"Deploying"'),
+        ("fluid.dygraph.declarative", '.*"Deploying"'),
+        ("fluid.optimizer.sgd", "the nearest that is: paddle.fluid.optimizer.SGD$"),
+        ("fluid.dygraph.NCE", r"the nearest that is: \S+ \(in spelling alone"),
+    ],
+)
+def test_a_missing_name_gets_advice_that_fits(path, advice):
+    with pytest.raises(NotSupportedError, match=f"^paddle.{path} is not supported; {advice}"):
+        operator.attrgetter(path)(paddle)
 
 
 def test_a_script_from_before_1_7(tmp_path):

@@ -203,3 +203,11 @@ def test_small_tools():
     assert fluid.contrib.memory_usage(fluid.default_main_program(), 10) == (10.5, 11.0, "KB")
     with pytest.raises(NotSupportedError, match=r"layers.conv2 is not supported; the nearest that is: .*conv2d$"):
         _ = L.conv2
+
+
+def test_a_fetched_tensor_gives_its_elements():
+    x = fluid.layers.assign(np.arange(6, dtype="float32").reshape(2, 3))
+    [fetched] = fluid.Executor(fluid.CPUPlace()).run(fetch_list=[x], return_numpy=False)
+    assert (fetched._get_dims(), fetched._get_float_element(4)) == ([2, 3], 4.0)
+    with pytest.raises(IndexError, match="offset 6"):
+        fetched._get_float_element(6)

@@ -185,6 +185,7 @@ def test_operators_of_early_releases(kind, attrs, shape):
     ("layer", "error", "message"),
     [
         (lambda x: L.reshape(x, [0, 0, 0, 0]), ShapeError, "a 0 only for an axis"),
+        (lambda x: L.reshape(x, [-1, -1]), ShapeError, "batch size: write 0 in its place"),
         (lambda x: L.reshape(x, [5, -1]), ShapeError, "24 elements"),
         (lambda x: L.reshape(x, [x[0, 0, 0], -1]), DTypeError, "needs int32"),
         (lambda x: L.squeeze(x, [1]), ShapeError, "only axes of size 1"),

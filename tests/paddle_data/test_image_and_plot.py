@@ -1,6 +1,7 @@
 """paddle.v2.image and paddle.v2.plot."""
 
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from demitasse import ArgumentError, DataError, DemitasseWarning, DTypeError, MissingFileError, ShapeError, WriteError
-from demitasse.paddle.v2 import image
+from demitasse.paddle.v2 import image, reader
 from demitasse.paddle.v2.plot import Ploter
 
 PICTURE = np.random.default_rng(0).integers(256, size=(4, 7, 3), dtype=np.uint8)
@@ -48,6 +49,28 @@ def test_training_takes_every_crop_and_its_mirror_image():
     assert seen == {tuple(crop[:, ::step].ravel()) for crop in crops for step in (1, -1)}
 
 
+def test_a_seed_fixes_the_crops_whichever_thread_comes_first():
+    def two_passes(threads):
+        """With several threads, each even sample waits for the one after it."""
+
+        def crop(place):
+            if threads > 1 and place % 2 == 0:
+                assert cropped[place + 1].acquire(timeout=20)
+            result = image.simple_transform(PICTURE, 4, 3, True).tobytes()
+            cropped[place].release()
+            return result
+
+        cropped = [threading.Semaphore(0) for _ in range(300)]
+        np.random.seed(0)
+        crops = reader.xmap_readers(crop, lambda: range(300), threads, 4)
+        return list(crops()), list(crops())
+
+    first, second = two_passes(threads=1)
+    assert two_passes(threads=3) == (first, second)
+    assert first != second
+    assert len(set(first)) == 2 * 5 * 2  # rows, columns and flips
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
@@ -55,7 +78,7 @@ def test_training_takes_every_crop_and_its_mirror_image():
         (lambda: image.load_image_bytes(b"text"), DataError, "needs to be one of JPEG"),
         (lambda: image.load_image_bytes("cat.jpg"), DTypeError, "needs bytes"),
         (lambda: image.center_crop(PICTURE, 5), ShapeError, "5 by 5 pixels from 4 by 7"),
-        (lambda: image.resize_short(None, 5), ShapeError, "got a NoneType"),
+        (lambda: image.resize_short(None, 5), ShapeError, "got None"),
         (lambda: image.resize_short(PICTURE, 0), ArgumentError, "size is 0"),
         (lambda: image.to_chw(PICTURE[0]), ShapeError, "needs 3 axes"),
         (lambda: image.simple_transform(PICTURE, 4, 3, False, mean=[1, 2]), ShapeError, "mean has the shape"),

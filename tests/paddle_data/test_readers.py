@@ -15,6 +15,7 @@ import pytest
 from demitasse import ArgumentError, DataError, DemitasseWarning, DTypeError, MissingFileError, paddle
 from demitasse.data.background import THREAD_NAME
 from demitasse.paddle import reader
+from demitasse.paddle.reader.processes import in_processes
 from demitasse.paddle.v2 import minibatch
 from demitasse.paddle.v2 import reader as v2_reader
 
@@ -232,6 +233,46 @@ def test_processes_take_turns_and_end_with_the_pass():
     assert list(reader.multiprocess_reader([count(3), lambda: [None, (7,)]])()) == [0, None, 1, (7,), 2]
     assert list(reader.firstn(reader.multiprocess_reader([itertools.count] * 2), 3)()) == [0, 0, 1]
     assert not multiprocessing.active_children()
+
+
+@forks
+def test_processes_draw_anew_in_each_pass_and_follow_the_seeds():
+    def two_passes():
+        random.seed(1)
+        np.random.seed(1)
+        return np.array([list(draws()), list(draws())])
+
+    draws = reader.multiprocess_reader([lambda: [(random.random(), np.random.random())]] * 2)
+    first, second = found = two_passes()
+    assert (two_passes() == found).all()
+    assert (first != second).all()
+    assert (first[0] == first[1]).tolist() == [False, True]  # as in Paddle, only NumPy's are alike in all processes
+
+
+@forks
+def test_a_pass_that_draws_nothing_leaves_the_generators_alone():
+    def next_numbers(source):
+        random.seed(1)
+        np.random.seed(1)
+        list(source())
+        return random.random(), np.random.random()
+
+    for source in reader.xmap_readers(abs, count(3), 2, 2), reader.multiprocess_reader([count(3)]):
+        assert next_numbers(source) == next_numbers(count(3))
+
+
+@forks
+def test_a_process_draws_though_numpys_generator_was_in_use_at_the_fork(monkeypatch):
+    def fork_while_drawing(fork=os.fork):
+        lock.acquire()
+        if child := fork():
+            lock.release()
+        return child
+
+    lock = np.random.get_bit_generator().lock
+    monkeypatch.setattr(os, "fork", fork_while_drawing)
+    (number,) = in_processes([lambda: [np.random.random()]], 1, "the test", timeout=20)()
+    assert 0 <= number < 1
 
 
 @forks

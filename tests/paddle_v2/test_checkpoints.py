@@ -1,6 +1,7 @@
 """A run that goes on from a checkpoint has the bits of an unbroken one."""
 
 import io
+import random
 from pathlib import Path
 
 import numpy as np
@@ -22,21 +23,27 @@ def new_trainer(optimizer=paddle.optimizer.Adam):
     return paddle.trainer.SGD(cost, created(cost), optimizer(learning_rate=0.05, model_average=average, **settings))
 
 
+NOISE = [0.1]  # which each pass draws anew
+
+
 def samples():
     for number, x in enumerate(draw(20, 3)):
-        yield x + np.random.normal(0, 0.1, 3), number % 2
+        yield x + np.random.normal(0, NOISE[0], 3), number % 2
 
 
 READER = paddle.batch(paddle.reader.shuffle(samples, 6), 4)
 
 
-def outcome(trainer, handler=lambda happening: None):
+def outcome(trainer, handler=lambda happening: None, reader=READER):
     def handle(happening):
+        if isinstance(happening, event.BeginPass):
+            NOISE[0] = random.random() / 10
+            np.random.seed(happening.pass_id)
         if isinstance(happening, event.EndIteration) and happening.batch_id == 1:
-            trainer.test(READER)  # which draws from the generators that the training's reader uses
+            trainer.test(reader)  # which draws from the generators that the training's reader uses
         handler(happening)
 
-    trainer.train(READER, 3, handle)
+    trainer.train(reader, 3, handle)
     trainer.save_parameter_to_tar(averages := io.BytesIO())
     return [trainer._parameters[name].tobytes() for name in trainer._parameters], averages.getvalue()
 
@@ -64,6 +71,39 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(kind, batch_id, tmp_path)
     second = new_trainer()
     second.load_checkpoint(tmp_path / "saved")
     assert outcome(second) == unbroken
+
+
+def test_so_has_one_that_was_saved_again_as_it_began(tmp_path):
+    first, second, third = new_trainer(), new_trainer(), new_trainer()
+    unbroken = outcome(first, saving(first, tmp_path / "saved", event.EndIteration, 1))
+    second.load_checkpoint(tmp_path / "saved")
+    outcome(second, saving(second, tmp_path / "again", event.BeginPass, None))
+    third.load_checkpoint(tmp_path / "again")
+    assert outcome(third) == unbroken
+
+
+def test_so_has_one_whose_batches_all_differ_in_size(tmp_path):
+    def reader():
+        return ([(x, number % 2) for number, x in enumerate(rows[:size])] for size in range(2, 22))
+
+    rows, first = draw(22, 3), new_trainer()
+    unbroken = outcome(first, saving(first, tmp_path / "saved", event.EndIteration, 12), reader)
+    second = new_trainer()
+    second.load_checkpoint(tmp_path / "saved")
+    assert outcome(second, reader=reader) == unbroken
+
+
+def test_so_has_one_that_crops_in_threads(tmp_path):
+    def cropped(label):
+        return paddle.image.random_crop(picture, 1).ravel(), label
+
+    picture = draw(9, 9, 3)
+    reader = paddle.batch(paddle.reader.xmap_readers(cropped, paddle.reader.shuffle(lambda: [0, 1] * 10, 6), 3, 8), 4)
+    first = new_trainer()
+    unbroken = outcome(first, saving(first, tmp_path / "saved", event.EndIteration, 2), reader)
+    second = new_trainer()
+    second.load_checkpoint(tmp_path / "saved")
+    assert outcome(second, reader=reader) == unbroken
 
 
 def test_version_1_still_resumes():

@@ -18,11 +18,6 @@ WEIGHTS = types.dense_vector(1), [[1], [2], [3], [4], [10]]
 SETS = types.sparse_binary_vector(3), [[0], [1, 2], [], [2], [1]]
 
 
-@pytest.fixture(autouse=True)
-def new_graph():
-    paddle.graph.reset_graph()
-
-
 def trainer_and_reader(add, columns):
     """`add` gets a data layer for each column, which is a type and its items."""
     paddle.graph.reset_graph()

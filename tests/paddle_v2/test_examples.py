@@ -37,9 +37,12 @@ def test_a_folder():
         Path("pictures", name).mkdir(parents=True, exist_ok=True)
         noise = np.random.default_rng(number).integers(50, size=(40, 50, 3))
         Image.fromarray((noise + colour).astype(np.uint8)).save(f"pictures/{name}/{number}.png")
-    output = run("train_folder.py", "pictures", "--passes", "10", "--batch-size", "8")
+    command = "train_folder.py", "pictures", "--passes", "10", "--batch-size", "8"
+    output = run(*command)
     assert "pass 9: training error 0.000, test error 0.000" in output
     assert "0.png: blue" in output
+    run(*command, "--out", "again")
+    assert Path("again/pass_9.tar").read_bytes() == Path("runs/paddle_v2/pass_9.tar").read_bytes()
 
 
 def test_sorting():

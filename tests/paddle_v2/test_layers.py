@@ -278,7 +278,7 @@ def test_a_mistake_in_building_is_named(make, message):
     [
         ("layer.img_conv3d", "layer.img_conv"),
         ("networks.simple_gru2", "networks.simple_gru"),
-        ("masters", "parameters"),
+        ("masters", r"parameters \(in spelling alone, .*"),
     ],
 )
 def test_other_names_are_refused_with_the_nearest(path, nearest):

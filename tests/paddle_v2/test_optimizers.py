@@ -20,11 +20,6 @@ GRADIENTS = np.random.default_rng(1).standard_normal((6, 5, 3))
 RATE = 0.1
 
 
-@pytest.fixture(autouse=True)
-def new_graph():
-    paddle.graph.reset_graph()
-
-
 def updater_for(optimizer, start=START, **settings):
     w = dm.Variable(np.asarray(start, np.float32))
     updater = Updater(optimizer, {"w": w}, {"w": ParameterSpec("w", w.size, w.shape, **settings)})

@@ -13,11 +13,6 @@ from demitasse.paddle.v2.parameters import Parameters
 Param = paddle.attr.Param
 
 
-@pytest.fixture(autouse=True)
-def new_graph():
-    paddle.graph.reset_graph()
-
-
 def dense(name, size):
     return paddle.layer.data(name, paddle.data_type.dense_vector(size))
 

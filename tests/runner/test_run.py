@@ -145,6 +145,7 @@ def test_the_cpu_stands_in_with_one_notice(run, write):
     )
     done = run("--device", "cpu", "main.py", CUDA_VISIBLE_DEVICES="0,1,2,3")
     assert (done.stdout, done.stderr.count("DemitasseWarning: DEMITASSE_DEVICE is cpu")) == ("1 0\n", 1)
+    assert "main.py:4: DemitasseWarning" in done.stderr
 
 
 def test_otherwise_there_is_no_gpu(monkeypatch):
@@ -166,7 +167,7 @@ def test_a_python_2_program_prints_what_it_did_then(run):
 
 def test_without_the_flag_it_gets_a_hint(run):
     lines = run(PROGRAMS / "inventory.py", status=1).stderr.splitlines()
-    assert lines[-2].startswith("SyntaxError") and "demitasse run --py2" in lines[-1]
+    assert lines[-2].startswith("SyntaxError") and "demitasse run --py2 SCRIPT" in lines[-1]
 
 
 def test_python_2_reaches_the_programs_processes_and_no_library(run, write):
@@ -221,3 +222,47 @@ def test_the_caffe_command_reads_layers_in_python_2(python, write):
     words = "-c", "from demitasse.caffe.tools.caffe import main; exit(main())", "time", "-model=net.prototxt"
     assert set(python(*words, "-py2", "-layers=extra.py", "-iterations=1").stdout.splitlines()) == {"extra 3", "made 4"}
     assert "try the flag -py2" in python(*words, status=1).stderr
+
+
+def test_a_v2_program_finds_its_logger_set_up(run, write):
+    write(
+        "main.py",
+        """
+        import logging
+        import paddle.v2
+        logging.getLogger("paddle").info("first pass")
+        logging.basicConfig(format="own %(message)s")
+        logging.getLogger("paddle").info("second pass")
+        """,
+    )
+    first, second = run("main.py").stderr.splitlines()
+    assert first.startswith("[INFO ")
+    assert first.endswith(" main.py:3] first pass")
+    assert second == "own second pass"
+
+
+def test_scipys_old_functions_on_pictures(run, write):
+    write(
+        "main.py",
+        """
+        import pytest, numpy as np, scipy.misc
+        from scipy.misc import imread, imresize, imsave
+        imsave("grey.png", np.array([[-1.0, 0], [3, 3]]))
+        assert imread("grey.png").tolist() == [[0, 64], [255, 255]]
+        assert (imread("grey.png", mode="RGB").shape, imread("grey.png", flatten=True).dtype) == ((2, 2, 3), "float32")
+        planes = np.full((3, 6, 8), 7, np.uint8)
+        for size in 50, 0.5, (3, 4, 3):
+            assert imresize(planes, size).tolist() == np.full((3, 4, 3), 7).tolist()
+        assert imresize(np.full((2, 2), 0.25), (1, 3), mode="F").tolist() == [[0.25] * 3]
+        assert scipy.misc.imrotate(imread("grey.png"), 90).tolist() == [[64, 255], [0, 255]]
+        pytest.raises(ValueError, imsave, "wrong.png", planes).match("3 or 4 channels")
+        imsave("whole.jpg", np.random.default_rng(0).random((64, 64)))
+        content = open("whole.jpg", "rb").read()
+        for size in 0, 100, len(content) - 500:
+            with open("cut.jpg", "wb") as file:
+                file.write(content[:size])
+            pytest.raises(IOError, imread, "cut.jpg").match("cut.jpg")
+        pytest.raises(FileNotFoundError, imread, "absent.jpg").match("absent.jpg")
+        """,
+    )
+    assert run("main.py").stderr == ""

@@ -1,4 +1,4 @@
-"""What `import paddle`, `import caffe` and a missing `cv2` mean to an old program."""
+"""What `import paddle`, `import caffe`, `import scipy.misc` and a missing `cv2` mean to an old program."""
 
 import importlib
 import importlib.util
@@ -34,6 +34,8 @@ class _FrontEnds:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name == "caffe":
             return PathFinder.find_spec(name, [_INSTALLED])
+        if name == "scipy.misc":
+            return ModuleSpec(name, _Alias("demitasse.runner.scipy_pictures"))
         if name == "paddle":
             return ModuleSpec(name, _Alias(_OURS), is_package=True)
         if not name.startswith("paddle."):

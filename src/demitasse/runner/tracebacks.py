@@ -18,7 +18,8 @@ def install(reads_python_2: Callable[[], bool]) -> None:
         _tidy(error, set())
         show(kind, error, error.__traceback__)
         if not reads_python_2() and suggests_python_2(error):
-            print("hint: this looks like Python 2; try `demitasse run --py2`", file=sys.stderr)
+            cure = "try `demitasse run --py2 SCRIPT`, with the flag before the script's name"
+            print(f"hint: this looks like Python 2; {cure}", file=sys.stderr)
 
     sys.excepthook = show_plainly
 

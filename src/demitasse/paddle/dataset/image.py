@@ -1,8 +1,8 @@
 """Loading, resizing and cropping pictures, as Paddle did with OpenCV.
 
 A picture is an array of (height, width, 3) in the order blue, green, red, or of (height, width) if it is grey. The
-functions that are given one tell which by its shape, so for them `is_color` changes nothing. Random choices come from
-NumPy's global generator.
+functions that are given one tell which by its shape, so for them `is_color` changes nothing. `np.random.seed` fixes
+the random choices.
 """
 
 import os
@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from demitasse.core.errors import DTypeError, ShapeError
+from demitasse.core.wording import a_type
 from demitasse.data import bgr_pictures, checks
 from demitasse.data.blocks import Array
 from demitasse.data.resizing import resized_bicubically
+from demitasse.paddle.reader import draws
 from demitasse.paddle.unsupported import refusing
 
 __all__ = [
@@ -67,7 +69,7 @@ def center_crop(im: Array, size: int, is_color: bool = True) -> Array:
 
 def random_crop(im: Array, size: int, is_color: bool = True) -> Array:
     """Return `size` by `size` pixels from a random place."""
-    top, left = (np.random.randint(room + 1) for room in _room(im, size, "random_crop"))
+    top, left = (draws.below(room + 1) for room in _room(im, size, "random_crop"))
     return im[top : top + size, left : left + size]
 
 
@@ -92,7 +94,7 @@ def simple_transform(
     In training the crop is random, and mirrored half of the time. `mean` has a value for each channel or each pixel.
     """
     im = (random_crop if is_train else center_crop)(resize_short(im, resize_size), crop_size)
-    if is_train and np.random.randint(2) == 0:
+    if is_train and draws.below(2) == 0:
         im = left_right_flip(im)
     result = (to_chw(im) if im.ndim == 3 else im).astype(np.float32, order="C")
     if mean is not None:
@@ -125,7 +127,7 @@ def _decoded(content: bytes, is_color: bool, origin: str) -> Array:
 
 def _sides(picture: Array, who: str) -> tuple[int, int]:
     if not isinstance(picture, np.ndarray) or picture.ndim not in (2, 3) or not picture.size:
-        got = f"the shape {picture.shape}" if isinstance(picture, np.ndarray) else f"a {type(picture).__name__}"
+        got = f"the shape {picture.shape}" if isinstance(picture, np.ndarray) else a_type(picture)
         raise ShapeError(f"{who} got {got}, but needs an array of (height, width) or (height, width, channels)")
     return picture.shape[0], picture.shape[1]
 

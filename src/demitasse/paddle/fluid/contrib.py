@@ -4,18 +4,23 @@ import itertools
 import math
 import sys
 
+import demitasse.paddle.fluid.layers  # noqa: F401  # before the cells, which import a module of it
 from demitasse.core.errors import DTypeError
+from demitasse.core.wording import a_type
 from demitasse.ops.rules import whole_number
 from demitasse.paddle import processes
+from demitasse.paddle.fluid.catalog.cells import BasicGRUUnit, BasicLSTMUnit
+from demitasse.paddle.fluid.catalog.stacked_cells import basic_gru, basic_lstm
 from demitasse.paddle.fluid.graph.dtypes import VarType, numpy_type
 from demitasse.paddle.fluid.graph.program import Program
 from demitasse.paddle.reader.protocol import Reader, Samples, one_pass, require_reader
 from demitasse.paddle.unsupported import refusing
 
-__all__ = ["distributed_batch_reader", "memory_usage"]
+__all__ = ["BasicGRUUnit", "BasicLSTMUnit", "basic_gru", "basic_lstm", "distributed_batch_reader", "memory_usage"]
 __getattr__ = refusing(__name__, __all__)
 
-memory_usage_calc = reader = distributed_reader = sys.modules[__name__]  # the modules that held them in 1.8
+# The modules that held them in 1.8.
+layers = rnn_impl = memory_usage_calc = reader = distributed_reader = sys.modules[__name__]
 
 
 def distributed_batch_reader(batch_reader: Reader) -> Reader:
@@ -35,7 +40,7 @@ def distributed_batch_reader(batch_reader: Reader) -> Reader:
 def memory_usage(program: Program, batch_size: int) -> tuple[float, float, str]:
     """PaddlePaddle's estimate, (least, most, unit): 1.05 to 1.1 times all that operators write. A plan needs less."""
     if not isinstance(program, Program):
-        raise DTypeError(f"memory_usage got a {type(program).__name__}, but needs a Program")
+        raise DTypeError(f"memory_usage got {a_type(program)}, but needs a Program")
     block, batch_size = program.global_block(), whole_number(batch_size, "batch_size", 1)
     written = [block.var(name) for name in {name for op in block.ops for name in op.output_arg_names}]
     total: float = sum(

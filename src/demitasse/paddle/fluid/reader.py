@@ -10,6 +10,7 @@ import numpy as np
 from demitasse.core.context import locating
 from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
 from demitasse.core.spec import Array
+from demitasse.core.wording import a_type
 from demitasse.data.background import prefetched
 from demitasse.ops.rules import real_number, whole_number
 from demitasse.paddle.fluid.data_feeder import columns
@@ -66,7 +67,7 @@ class DataLoader:
         self._names = None if return_list or in_dygraph_mode() else names_of(feed_list, "DataLoader")
         with locating("DataLoader"):
             if not hasattr(dataset, "__getitem__"):
-                raise DTypeError(f"got a {type(dataset).__name__}, but needs a Dataset; from_generator takes a reader")
+                raise DTypeError(f"got {a_type(dataset)}, but needs a Dataset; from_generator takes a reader")
             if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
                 raise ArgumentError("got a batch_sampler, which decides batch_size, shuffle and drop_last by itself")
             if self._places > 1 and in_dygraph_mode():
@@ -96,7 +97,7 @@ class DataLoader:
             yield from prefetched(self._loaded(chosen), _AHEAD * self._places)
         while workers and (dealt := list(itertools.islice(chosen, _MOST_DEALT))):
             shares = [functools.partial(self._loaded, dealt[number::workers], number) for number in range(workers)]
-            yield from in_processes(shares, _AHEAD * workers, "DataLoader", self.timeout or None)()
+            yield from in_processes(shares, _AHEAD * workers, "DataLoader", self.timeout or None, apart=True)()
 
     def _loaded(self, chosen: Iterable[Sequence[int]], worker: int | None = None) -> Samples:
         if worker is not None and self.worker_init_fn:

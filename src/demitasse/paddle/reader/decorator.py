@@ -10,6 +10,7 @@ from typing import Any
 
 from demitasse.core.errors import ArgumentError, DataError
 from demitasse.data.background import in_parallel, prefetched
+from demitasse.paddle.reader import draws
 from demitasse.paddle.reader.protocol import Reader, Samples, one_pass, require_reader
 from demitasse.paddle.unsupported import refusing
 
@@ -153,7 +154,8 @@ def xmap_readers(
 ) -> Reader:
     """Give `mapper` of each sample, computed in `process_num` threads, up to `buffer_size` samples ahead.
 
-    The order is always kept, which serves either value of `order`.
+    The order is always kept, which serves either value of `order`. `np.random.seed` fixes the crops and flips of
+    `paddle.image`, whatever the number of threads, but not what `mapper` itself draws from a shared generator.
     """
     _require_function(mapper, "xmap_readers")
     require_reader(reader, "xmap_readers")
@@ -161,7 +163,8 @@ def xmap_readers(
     depth = max(_depth(buffer_size, "xmap_readers' buffer_size"), threads)
 
     def mapped() -> Samples:
-        return in_parallel(mapper, one_pass(reader, "xmap_readers"), threads, depth)
+        numbered = enumerate(one_pass(reader, "xmap_readers"))
+        yield from draws.unmarked(in_parallel(draws.for_threads(mapper), numbered, threads, depth))
 
     return mapped
 

@@ -1,5 +1,6 @@
 """Readers that run in processes of their own."""
 
+import functools
 import pickle
 import signal
 import traceback
@@ -9,8 +10,9 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from demitasse.core.errors import ArgumentError, DataError
+from demitasse.paddle.reader import draws
 from demitasse.paddle.reader.decorator import buffered
-from demitasse.paddle.reader.protocol import Reader, Samples, require_reader
+from demitasse.paddle.reader.protocol import Reader, one_pass, require_reader
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -30,11 +32,21 @@ def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_
     return in_processes(readers, queue_size, _WHO)
 
 
-def in_processes(readers: Sequence[Reader], queue_size: int, who: str, timeout: float | None = None) -> Reader:
-    """Likewise, for errors that name `who`. It waits at most `timeout` seconds for a sample."""
-    sources = [buffered(reader, queue_size // len(readers) + 1) for reader in readers]
+def in_processes(
+    readers: Sequence[Reader], queue_size: int, who: str, timeout: float | None = None, *, apart: bool = False
+) -> Reader:
+    """Likewise, for errors that name `who`. It waits at most `timeout` seconds for a sample.
 
-    def merged() -> Samples:
+    Unless they are `apart`, all get the same NumPy numbers, since scripts shuffle alike in each and then take a share.
+    """
+
+    def source(number: int) -> Reader:
+        of_python, of_numpy = draws.upcoming()
+        samples = functools.partial(one_pass, readers[number], who)
+        marked = functools.partial(draws.in_child, samples, f"{of_python} {number}", [of_numpy, number * apart])
+        return buffered(marked, queue_size // len(readers) + 1)
+
+    def merged() -> draws.Marked:
         import multiprocessing
 
         if "fork" not in multiprocessing.get_all_start_methods():
@@ -42,11 +54,11 @@ def in_processes(readers: Sequence[Reader], queue_size: int, who: str, timeout: 
         context = multiprocessing.get_context("fork")
         with ExitStack() as stack:
             inlets, running = [], deque[tuple[int, multiprocessing.process.BaseProcess]]()
-            for number, source in enumerate(sources):
+            for number in range(len(readers)):
                 inlet, outlet = context.Pipe(duplex=False)
                 inlets.append(stack.enter_context(inlet))
                 with outlet:  # so that the pipe ends when the process does
-                    child = context.Process(target=_send_samples, args=(source, outlet, inlets), daemon=True)
+                    child = context.Process(target=_send_samples, args=(source(number), outlet, inlets), daemon=True)
                     child.start()
                 stack.callback(child.join)
                 stack.callback(child.kill)
@@ -69,7 +81,7 @@ def in_processes(readers: Sequence[Reader], queue_size: int, who: str, timeout: 
                     error, trace = message
                     raise error from DataError(f"in {who}'s process {number}:\n{trace}")
 
-    return merged
+    return lambda: draws.unmarked(merged())
 
 
 def _send_samples(reader: Reader, outlet: "Connection", inlets: "list[Connection]") -> None:

@@ -1,11 +1,11 @@
 """What a reader is, and the errors for what is mistaken for one."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from demitasse.core.errors import DemitasseWarning, DTypeError
+from demitasse.core.errors import DTypeError
+from demitasse.core.warning import warn
 
 Reader = Callable[[], Iterable[Any]]
 Samples = Generator[Any, None, None]
@@ -32,7 +32,7 @@ def one_pass(reader: Reader, who: str) -> Samples:
     name = getattr(reader, "__name__", type(reader).__name__)
     if inspect.isgenerator(samples) and inspect.getgeneratorstate(samples) == inspect.GEN_CLOSED:
         message = f"the reader {name} gave {who} a generator that is used up, so this pass is empty"
-        warnings.warn(f"{message}; a reader is {_DEFINITION}", DemitasseWarning, stacklevel=2)
+        warn(f"{message}; a reader is {_DEFINITION}")
     if not isinstance(samples, Iterable) and not hasattr(samples, "__getitem__"):
         if callable(samples):
             raise DTypeError(f"{who} got {name}, which makes a reader but is not one. Pass `{name}()`")

@@ -20,6 +20,7 @@ from demitasse.paddle.v2 import (
 )
 from demitasse.paddle.v2.graph import reset_graph
 from demitasse.paddle.v2.inference import infer
+from demitasse.paddle.v2.log import show as _show_log
 from demitasse.paddle.v2.minibatch import batch
 from demitasse.paddle.v2.settings import init
 
@@ -48,3 +49,5 @@ __all__ = [
     "trainer",
 ]
 __getattr__ = loading(__name__, __all__)
+
+_show_log()

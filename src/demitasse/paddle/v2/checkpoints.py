@@ -11,6 +11,7 @@ from demitasse.core.errors import DataError
 from demitasse.core.variable import Variable
 from demitasse.io.matching import arrays_to_load, arrays_to_save, match
 from demitasse.io.tensor_files import PathLike, read_tensors, write_tensors
+from demitasse.paddle.reader.draws import fingerprint
 from demitasse.paddle.v2.updates import Updater
 
 _KIND = "v2 checkpoint"
@@ -38,7 +39,16 @@ class Position:
     batches: int = 0  # of this pass, that have been trained on
     # By batch: the state before it was asked for, wherever that is not the one that the reader had left.
     states: dict[str, list[Any]] = field(default_factory=dict)
-    state_when_saved: list[Any] | None = None
+    state_at_start: list[Any] | None = None  # before BeginPass, whose handler may seed or draw
+    state_when_saved: list[Any] | None = None  # until a resumed run has come that far
+
+    def begin(self) -> None:
+        """Call this before BeginPass."""
+        if start := self.state_at_start or self.state_when_saved:
+            _set_random_state(start)
+        if not self.states:  # no batch was asked for, so the handler leads on from there
+            self.state_when_saved = None
+        self.state_at_start = _random_state()
 
     def remaining(self, batches: Iterable[_Batch]) -> Iterator[_Batch]:
         """Pass over the batches that were trained on, and yield the others."""
@@ -51,23 +61,18 @@ class Position:
                 raise DataError(f"{problem}, but the reader gave only {number}")
         if self.state_when_saved:
             _set_random_state(self.state_when_saved)
+            self.state_when_saved = None
         while True:
-            if _fingerprint() != left:
+            if fingerprint() != left:  # which is many times quicker to take than the state
                 self.states[str(self.batches)] = _random_state()
             if (batch := next(batches, _END)) is _END:
                 return
-            left = _fingerprint()
+            left = fingerprint()
             yield batch
 
 
-def _fingerprint() -> tuple[Any, ...]:
-    """Many times quicker to take than `_random_state`."""
-    _, keys, *rest = np.random.get_state()
-    return random.getstate(), np.asarray(keys).tobytes(), *rest
-
-
 def save(path: PathLike, variables: Mapping[str, Variable], updater: Updater, position: Position) -> None:
-    place = {**asdict(position), "state_when_saved": _random_state()}
+    place = {**asdict(position), "state_when_saved": position.state_when_saved or _random_state()}
     if str(position.batches) in position.states:  # the next batch has been asked for, and will be again
         place["state_when_saved"] = position.states[str(position.batches)]
     arrays = arrays_to_save({**variables, **updater.variables()}, path)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from demitasse import ops
+from demitasse.compiler.compiled import Training
 from demitasse.core import trace
 from demitasse.core.context import locating, record
 from demitasse.core.errors import ArgumentError, DataError, DTypeError, NonFiniteError
@@ -108,7 +109,7 @@ class SGD:
         parameters._gradients = {}
         self._position, self._resumes, self._in_a_step = checkpoints.Position(), False, False
         self._ranks, self._counts = group(), True  # whether this rank's share of the batch at hand does
-        self._differentiate = machine.prepared(self._gradients)
+        self._differentiate = machine.prepared(self._gradients, Training)
         self._measure = machine.prepared(functools.partial(self._forward, training=False))
 
     def train(
@@ -133,6 +134,7 @@ class SGD:
             self._updater.begin_training()
         self._resumes = False
         for pass_id in range(self._position.pass_id, whole_number(num_passes, "num_passes")):
+            self._position.begin()
             notify(event.BeginPass(pass_id))
             totals = _Tallies(self._evaluators)
             position = self._position
@@ -169,6 +171,8 @@ class SGD:
         with together():
             self._align()
             for batch in _batches(reader, "the test"):
+                if self._ranks and not samples:
+                    aligning.warn_if_different(self._ranks, batch, ONE_THREAD)
                 cost, observed = self._measure(feed(self._share_of(batch)))
                 total, samples = total + self._counted(cost, observed, totals)[0], samples + len(batch)
         return event.TestResult(total / samples, totals.metrics())

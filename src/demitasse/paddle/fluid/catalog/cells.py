@@ -83,18 +83,18 @@ class _Unit(Layer):
 
     def __init__(
         self,
-        name: str,
+        name_scope: str,
         hidden_size: int,
-        param_attr: Any,
-        bias_attr: Any,
-        gate_activation: Activation | None,
-        activation: Activation | None,
-        dtype: Any,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        gate_activation: Activation | None = None,
+        activation: Activation | None = None,
+        dtype: Any = "float32",
     ) -> None:
-        super().__init__(f"{name}/{type(self).__name__}", dtype)
-        self._name, self._param_attr, self._bias_attr = name, param_attr, bias_attr
+        super().__init__(f"{name_scope}/{type(self).__name__}", dtype)
+        self._name, self._param_attr, self._bias_attr = name_scope, param_attr, bias_attr
         self._gate_activation, self._activation = gate_activation or sigmoid, activation or tanh
-        with blaming(name):
+        with blaming(name_scope):
             self._units = whole_number(hidden_size, "hidden_size", least=1)
             require_callable(self._gate_activation, "gate_activation")
             require_callable(self._activation, "activation")
@@ -114,14 +114,14 @@ class _Unit(Layer):
         raise NotImplementedError
 
     def _weight_and_bias(self, rows: int, blocks: int, suffix: str = "") -> tuple[Var, Var]:
-        weight, bias = _suffixed(self._param_attr, suffix), _suffixed(self._bias_attr, suffix)
+        weight, bias = suffixed(self._param_attr, suffix), suffixed(self._bias_attr, suffix)
         return (
             self.create_parameter([rows, blocks * self._units], weight, self._dtype),
             self.create_parameter([blocks * self._units], bias, self._dtype, is_bias=True),
         )
 
 
-def _suffixed(given: Any, suffix: str) -> Any:
+def suffixed(given: Any, suffix: str) -> Any:
     attr = copy.copy(ParamAttr._to_attr(given))
     if attr and attr.name:
         attr.name += suffix
@@ -134,27 +134,47 @@ def _projected(input: Var, hidden: Var, weight: Var, bias: Var) -> Var:
 
 
 class BasicGRUUnit(_Unit):
+    """The arithmetic of `layers.GRUCell`, as a Layer. Its parameters' names start with `name_scope`."""
+
     def _make_parameters(self, rows: int) -> None:
         self._gate_weight, self._gate_bias = self._weight_and_bias(rows, 2, "_gate")
         self._candidate_weight, self._candidate_bias = self._weight_and_bias(rows, 1, "_candidate")
 
-    def forward(self, input: Var, hidden: Var) -> Var:
-        gates = self._gate_activation(_projected(input, hidden, self._gate_weight, self._gate_bias))
+    def forward(self, input: Var, pre_hidden: Var) -> Var:
+        """The new hidden state."""
+        gates = self._gate_activation(_projected(input, pre_hidden, self._gate_weight, self._gate_bias))
         reset, update = split(gates, 2, 1)
-        candidate = self._activation(_projected(input, reset * hidden, self._candidate_weight, self._candidate_bias))
-        return update * hidden + (1 - update) * candidate
+        candidate = _projected(input, reset * pre_hidden, self._candidate_weight, self._candidate_bias)
+        return update * pre_hidden + (1 - update) * self._activation(candidate)
 
 
 class BasicLSTMUnit(_Unit):
-    forget_bias = 1.0
+    """The arithmetic of `layers.LSTMCell`, as a Layer. Its parameters' names start with `name_scope`."""
+
+    def __init__(
+        self,
+        name_scope: str,
+        hidden_size: int,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        gate_activation: Activation | None = None,
+        activation: Activation | None = None,
+        forget_bias: float = 1.0,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(name_scope, hidden_size, param_attr, bias_attr, gate_activation, activation, dtype)
+        self._forget_bias = forget_bias
+        if gate_activation not in (None, sigmoid) or activation not in (None, tanh):
+            warn_of_activations(name_scope)
 
     def _make_parameters(self, rows: int) -> None:
         self._weight, self._bias = self._weight_and_bias(rows, 4)
 
-    def forward(self, input: Var, hidden: Var, cell: Var) -> tuple[Var, Var]:
+    def forward(self, input: Var, pre_hidden: Var, pre_cell: Var) -> tuple[Var, Var]:
+        """The new hidden state and the new cell."""
         gate, activation = self._gate_activation, self._activation
-        i, g, f, o = split(_projected(input, hidden, self._weight, self._bias), 4, 1)
-        cell = cell * gate(f + self.forget_bias) + gate(i) * activation(g)
+        i, g, f, o = split(_projected(input, pre_hidden, self._weight, self._bias), 4, 1)
+        cell = pre_cell * gate(f + self._forget_bias) + gate(i) * activation(g)
         return activation(cell) * gate(o), cell
 
 
@@ -211,10 +231,9 @@ class LSTMCell(RNNCell, Layer):
     ) -> None:
         Layer.__init__(self, name, dtype)
         self.hidden_size = hidden_size
-        self.lstm_unit = BasicLSTMUnit(name, hidden_size, param_attr, bias_attr, gate_activation, activation, dtype)
-        self.lstm_unit.forget_bias = forget_bias
-        if gate_activation not in (None, sigmoid) or activation not in (None, tanh):
-            warn_of_activations("LSTMCell")
+        self.lstm_unit = BasicLSTMUnit(
+            name, hidden_size, param_attr, bias_attr, gate_activation, activation, forget_bias, dtype
+        )
 
     def call(self, inputs: Var, states: Any) -> tuple[Var, list[Var]]:  # type: ignore[override]
         """The new hidden state, and a list of that and the new cell."""

@@ -49,6 +49,11 @@ def _reshape(
     sizes = amounts(shape, Shape, ShapeTensor)
     if not sizes or 0 in sizes[X.ndim :]:
         raise ShapeError(f"got the shape {sizes}, but needs sizes, with a 0 only for an axis that {X.shape} has")
+    if sizes.count(-1) > 1:
+        raise ShapeError(
+            f"got the shape {sizes}, but needs at most one -1. In a program, x.shape has -1 for the batch size: "
+            "write 0 in its place, which copies the size of that axis"
+        )
     sizes = [X.shape[axis] if size == 0 else size for axis, size in enumerate(sizes)]
     return _with_old_shape(ops.reshape(X, sizes), X)
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from demitasse.core.errors import ArgumentError
 from demitasse.ops.rules import whole_number
-from demitasse.paddle.fluid.graph.defaults import in_dygraph_mode
 from demitasse.paddle.fluid.graph.dtypes import VarType
 from demitasse.paddle.fluid.graph.lowering import interprets
 from demitasse.paddle.fluid.graph.operators import Operator
@@ -21,8 +19,7 @@ __all__ = ["create_global_var", "create_parameter", "create_tensor", "data"]
 def _input(name: str, lod_level: int, **description: Any) -> Var:
     helper = LayerHelper("data", name=name)
     with helper._blamed():
-        if in_dygraph_mode():
-            raise ArgumentError("dygraph has no inputs to declare: give an array to dygraph.to_variable")
+        description["shape"] = checked_shape(description["shape"])
         lod_level = whole_number(lod_level, "lod_level")
         return helper.create_global_variable(name=name, lod_level=lod_level, is_data=True, **description)
 

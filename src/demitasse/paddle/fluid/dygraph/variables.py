@@ -24,6 +24,7 @@ from demitasse.core.op import Identity, call_numbers
 from demitasse.core.rows import Gradient, RowGradient, whole
 from demitasse.core.spec import Array, Spec
 from demitasse.core.tensor import Tensor, tensor
+from demitasse.core.wording import a_type
 from demitasse.ops.ragged import Ragged
 from demitasse.paddle.fluid import unique_name
 from demitasse.paddle.fluid.dygraph import tape
@@ -98,7 +99,7 @@ class VarBase(Variable):
             context.trace.watched[id(self)] = self
         x = self._tensor if self._variable is None else self._variable._read()
         if x is None:
-            raise ArgumentError(f"{self.name} has no value yet")
+            raise ArgumentError(f"{self.name} has no value yet; dygraph.to_variable makes an input of an array")
         if self._stopped and type(x) is Tracked:
             x = detached(x)
         return x if self._sequences is None else self._sequences.with_rows(x)
@@ -193,7 +194,7 @@ class VarBase(Variable):
 
     def _fitting(self, value: Any) -> Tensor:
         if not isinstance(value, np.ndarray | VarBase | LoDTensor):
-            raise DTypeError(f"got a {type(value).__name__}, but needs a NumPy array or a variable")
+            raise DTypeError(f"got {a_type(value)}, but needs a NumPy array or a variable")
         new = detached(value._rows()) if isinstance(value, VarBase) else tensor(np.asarray(value))
         if new.shape != self._spec.shape:
             raise ShapeError(f"got the shape {list(new.shape)}, but needs {self.shape}")

@@ -20,7 +20,8 @@ class Program(Refusing):
 
     def __init__(self) -> None:
         self.blocks = [Block(self, 0)]
-        self._current, self._role, self._seed = 0, Role.FORWARD, 0
+        self.current_block_idx = 0  # programs set it, to add a layer outside the loop that they are building
+        self._role, self._seed = Role.FORWARD, 0
         self._readers: list[Any] = []  # started loaders, each of which feeds its `names` unless a run is given them
         self._runs: dict[Any, Any] = {}  # what executors have prepared for the program as it stands
         self._stream: Any = None
@@ -57,7 +58,7 @@ class Program(Refusing):
 
     def current_block(self) -> Block:
         """The block that layers are adding to."""
-        return self.blocks[self._current]
+        return self.blocks[self.current_block_idx]
 
     def list_vars(self) -> Iterator[Variable]:
         """The variables of all blocks."""
@@ -71,19 +72,19 @@ class Program(Refusing):
     @contextmanager
     def _inner_block(self) -> Iterator[Block]:
         """Layers add to a new block, within the current one."""
-        block = Block(self, len(self.blocks), self._current)
+        block = Block(self, len(self.blocks), self.current_block_idx)
         self.blocks.append(block)
         with self._adding_to(block):
             yield block
 
     @contextmanager
     def _adding_to(self, block: Block, role: Role | None = None) -> Iterator[None]:
-        before = self._current, self._role
-        self._current, self._role = block.idx, self._role if role is None else role
+        before = self.current_block_idx, self._role
+        self.current_block_idx, self._role = block.idx, self._role if role is None else role
         try:
             yield
         finally:
-            self._current, self._role = before
+            self.current_block_idx, self._role = before
 
     @property
     def desc(self) -> "ProgramDesc":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demitasse.core.errors import ArgumentError, DTypeError, ShapeError
+from demitasse.core.errors import ArgumentError, DTypeError, RangeError, ShapeError
 from demitasse.core.spec import Array
 from demitasse.core.tensor import Tensor, TensorLike, tensor
 from demitasse.ops.ragged import Ragged
@@ -72,6 +72,18 @@ class LoDTensor(Refusing):
     def shape(self) -> list[int]:
         """The size of each axis, in a list."""
         return [0] if self._data is None else list(self._data.shape)
+
+    def _get_dims(self) -> list[int]:
+        return self.shape()
+
+    def _get_float_element(self, offset: int) -> float:
+        """Despite the underscores, published programs read their fetches with these."""
+        values = self._array()
+        if not 0 <= offset < values.size:
+            raise RangeError(f"got the offset {offset}, but the LoDTensor has {values.size} elements")
+        return float(values.flat[offset])
+
+    _get_double_element = _get_float_element
 
     def _dtype(self) -> VarType:
         return var_type(self._array().dtype)
