@@ -2,18 +2,36 @@ import signal
 from importlib.util import find_spec
 
 import pytest
+from seeds import fix_seeds
 
-import demitasse as dm
 from demitasse.backends import devices
+from demitasse.paddle import fluid, v2
 
 # A shell ignores Ctrl-C in a background job, and the tests that send it would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_runtest_setup():
+    """This comes even before the fixtures that several tests share."""
+    fix_seeds()
+    v2.reset_graph()
+
+
 @pytest.fixture(autouse=True)
 def same_seeds():
-    """No test's weights depend on which tests ran before it."""
-    dm.seed(0)
+    """No test depends on chance, or on which tests ran before it. A process that it starts must seed itself."""
+    fix_seeds()
+
+
+@pytest.fixture(autouse=True)
+def new_programs():
+    """Each test has its own default Fluid programs, scope and counts of names."""
+    with (
+        fluid.program_guard(fluid.Program(), fluid.Program()),
+        fluid.scope_guard(fluid.Scope()),
+        fluid.unique_name.guard(),
+    ):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -170,6 +170,7 @@ def give_up(*_):
 
 def fuzz(name, seconds, most, seed):
     """Return the number of files tried, and a traceback for each place that something stray came from."""
+    caffe.set_random_seed(seed)  # of the weights in the files that are spoilt
     path, read = TARGETS[name]()
     read()
     content, strays, tried, end = Path(path).read_bytes(), {}, 0, time.process_time() + seconds

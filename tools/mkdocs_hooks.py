@@ -8,18 +8,21 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 from demitasse import reference
+from demitasse.cli.commands import app
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 HOMES = {ROOT / "README.md": "index.md", ROOT / "README.zh.md": "zh/index.md"}
 LINK = re.compile(r"\[([^\]\n]+)\]\((?!\w+:|#)([^)#\s]+)(#[^)\s]*)?\)")
+TABLE = re.compile(r"<table>.*?</table>", re.DOTALL)
+LONG_NAME = re.compile(r"[^\s<>]{30,}(?=[^<>]*</code>)")
 
 log = logging.getLogger("mkdocs.hooks")
 generated: dict[str, str] = {}
 
 
 def on_config(config):
-    generated.update(reference.pages())
+    generated.update(reference.pages(app))
     (section,) = (entry for entry in config.nav if "Reference" in entry)
     section["Reference"] = list(generated)
 
@@ -48,6 +51,15 @@ def on_page_markdown(markdown, page, **_):
         return f"[{link[1]}]({Path(os.path.relpath(target, (DOCS / name).parent)).as_posix()}{link[3] or ''})"
 
     return LINK.sub(for_the_site, markdown)
+
+
+def on_page_content(html, **_):
+    """A table's long names may break at their punctuation. CSS could only break all names, and at any letter."""
+
+    def breakable(name):
+        return re.sub(r"(?<=[._(])(?=\w)", "<wbr>", name[0])
+
+    return TABLE.sub(lambda table: LONG_NAME.sub(breakable, table[0]), html)
 
 
 def on_post_page(output, page, **_):

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import io
-import random
 import re
 import shlex
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from manual import ROOT, blocks
+from seeds import fix_seeds
 
 PYTEST = ".venv/bin/pytest "
 
@@ -80,6 +80,6 @@ def play(page):
 
 
 if __name__ == "__main__":
-    random.seed(0)  # readers shuffle by it
+    fix_seeds()
     sys.path.insert(0, "")  # as for a script in the working folder
     play(Path(sys.argv[1]))

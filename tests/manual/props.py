@@ -25,7 +25,9 @@ layer {{ name: "data" type: "DummyData" top: "data" top: "label"
 {CLASSIFIER}
 layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }}
 """
-SOLVER = 'net: "train_test.prototxt" base_lr: 0.01 lr_policy: "fixed" max_iter: 1000 snapshot_prefix: "net"'
+SOLVER = """
+net: "train_test.prototxt" base_lr: 0.01 lr_policy: "fixed" max_iter: 1000 snapshot_prefix: "net" random_seed: 1
+"""
 DETECTOR = """
 input: "data" input_shape { dim: [1, 3, 32, 32] }
 layer { name: "conv" type: "Convolution" bottom: "data" top: "conv"

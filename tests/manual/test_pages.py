@@ -2,6 +2,7 @@
 
 import functools
 import re
+import runpy
 
 import pytest
 from manual import ENGLISH, ROOT, SOURCES, blocks, with_blocks_of_its_source
@@ -63,3 +64,11 @@ def figures(page):
 def test_a_translation_has_the_same_headings_rows_and_figures(page):
     assert outline(page) == outline(SOURCES[page])
     assert figures(page) == figures(SOURCES[page])
+
+
+def test_only_a_tables_long_names_may_break():
+    pytest.importorskip("mkdocs")
+    hook = runpy.run_path(str(ROOT / "tools/mkdocs_hooks.py"))["on_page_content"]
+    names = "<code>ops.sum</code><code>fluid.clip.GradientClipByGlobalNorm</code>"
+    broken = "<code>ops.sum</code><code>fluid.<wbr>clip.<wbr>GradientClipByGlobalNorm</code>"
+    assert hook(f"{names}<table>{names}</table>") == f"{names}<table>{broken}</table>"

@@ -4,6 +4,5 @@ from demitasse.paddle import v2 as paddle
 
 
 @pytest.fixture(autouse=True)
-def new_graph():
-    paddle.reset_graph()
+def default_flags():
     paddle.init()

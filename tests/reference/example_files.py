@@ -1,13 +1,20 @@
-"""The small files that the reference's examples name."""
+"""The small, made-up files that the reference's examples name or would download."""
 
+import gzip
+import io
+import os
+import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
+import props
+from paddle_data import small_files
 from PIL import Image
 
 import caffe
 from demitasse.caffe.tools import convert_imageset
+from demitasse.paddle import v2
 
 SCORES = """
 layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
@@ -58,4 +65,26 @@ def write_files():
     with h5py.File("train.h5", "w") as file:
         file["data"], file["label"] = np.zeros((6, 5), np.float32), np.zeros(6, np.float32)
     assert convert_imageset.main(["-minloglevel=2", "./", "pets.txt", "train_lmdb"]) == 0
+    for name in "photo.jpg", "ssd.prototxt", "ssd.caffemodel", "train.py":
+        props.MAKERS[name](Path(name))
     caffe.Net("deploy.prototxt", caffe.TEST).save("net.caffemodel")
+
+
+def write_downloads():
+    """Make this a machine that has all its downloads already."""
+    home, hub = Path("downloads").resolve(), Path("hub").resolve()
+    os.environ.update(DEMITASSE_DATA=str(home), HF_HUB_CACHE=str(hub), HF_HUB_OFFLINE="1")
+    props.hub_cache(hub)
+    small_files.write_all(home)
+    shutil.copytree(home / "mnist", home / "fashion-mnist")
+    line = io.BytesIO()
+    v2.parameters.create(v2.layer.fc(v2.layer.data("x", v2.data_type.dense_vector(13)), 1)).to_tar(line)
+    models = {
+        "fit_a_line.tar/fit_a_line.tar": line.getvalue(),
+        "wmt14/wmt14_model.tar.gz": gzip.compress(line.getvalue()),
+    }
+    small_files.write(home, models)
+
+    shutil.copytree(home / "mnist", ".", dirs_exist_ok=True)  # these two are for Caffe's converters
+    batches = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+    small_files.write("cifar-10-batches-bin", {f"{name}.bin": bytes(1 + 3 * 32 * 32) for name in batches})

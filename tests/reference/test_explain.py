@@ -3,11 +3,13 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from demitasse import cli, reference
-from demitasse.reference.chapters import chapters
+from demitasse.cli.commands import app
+from demitasse.reference.chapters import chapters, entries
 from demitasse.reference.finding import find
 
 
@@ -45,6 +47,8 @@ def headings(text):
         ("Trainer.fit", ["demitasse.train.Trainer.fit"]),
         ("lr_mult", ["ParamSpec.lr_mult"]),
         ("transform_param", ["transform_param"]),
+        ("caffe train", ["caffe"]),
+        ("caffe device_query", ["caffe"]),
         ("demitasse data fetch", ["demitasse data fetch"]),
     ],
 )
@@ -67,6 +71,10 @@ def test_an_example_comes_with_just_the_setup_that_it_needs(explain):
     assert explain("ops.relu").endswith(
         "Example:\n\n    >>> from demitasse import ops\n    >>> ops.relu([-2.0, 3.0]).tolist()\n    [0.0, 3.0]\n"
     )
+
+
+def test_an_example_for_paddle_says_what_gives_that_name(explain):
+    assert "Example, after `demitasse.runner.enable()`:\n\n    >>> import paddle" in explain("paddle.batch")
 
 
 def test_a_module_lists_its_names(explain):
@@ -93,9 +101,9 @@ def test_a_name_like_no_other_is_an_error(explain, name):
 
 
 def test_entries_of_every_chapter_are_found_by_their_full_names():
-    for chapter in chapters():
+    for chapter in chapters(app):
         for entry in chapter.entries[:: max(len(chapter.entries) // 3, 1)]:
-            assert entry in find(entry.name)[0]
+            assert entry in find(entry.name, entries(app))[0]
 
 
 def test_other_commands_do_not_load_the_reference():
@@ -103,8 +111,14 @@ def test_other_commands_do_not_load_the_reference():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_the_reference_does_not_reach_for_the_commands():
+    """Not even by name, which the test of the package's layers would miss."""
+    sources = Path(reference.__file__).parent.glob("*.py")
+    assert [path.name for path in sources if "demitasse.cli" in path.read_text(encoding="utf-8")] == []
+
+
 def test_the_pages_have_titles_and_live_links():
-    pages = reference.pages()
+    pages = reference.pages(app)
     assert next(iter(pages)) == "reference/index.md"
     assert all(text.startswith("# ") for text in pages.values())
     links = {f"reference/{link}" for text in pages.values() for link in re.findall(r"\]\(([\w-]+\.md)", text)}
@@ -112,4 +126,4 @@ def test_the_pages_have_titles_and_live_links():
 
 
 def test_a_formula_in_a_sentence_is_no_markup():
-    assert "x where x > 0, else slope \\* x." in reference.pages()["reference/nn.md"]
+    assert "x where x > 0, else slope \\* x." in reference.pages(app)["reference/nn.md"]

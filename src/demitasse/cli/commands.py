@@ -299,7 +299,7 @@ def explain(
     from demitasse import reference
 
     width = min(max(shutil.get_terminal_size().columns, 40), 120)
-    for line in reference.explain(" ".join(name), width).splitlines():
+    for line in reference.explain(" ".join(name), app, width).splitlines():
         say(line)
 
 

@@ -14,6 +14,7 @@ from demitasse.caffe.proto import caffe_pb2, schema
 from demitasse.caffe.registry import TYPES, Counts, LayerType
 from demitasse.core.tensor import Tensor
 from demitasse.io.text import read_text
+from demitasse.reference.block_examples import SETUP, block_example
 from demitasse.reference.entry import Entry
 from demitasse.reference.notes import FOLDER
 
@@ -31,9 +32,7 @@ def meanings() -> configparser.ConfigParser:
 
 
 def layer_entries() -> list[Entry]:
-    """The built-in layer types, without those that the process has registered since."""
-    built_in = {name: kind for name, kind in TYPES.items() if kind.definition.__module__.startswith("demitasse.")}
-    return [_layer_entry(name, built_in[name]) for name in sorted(built_in, key=str.lower)]
+    return [_layer_entry(name, kind) for name, kind in _built_in().items()]
 
 
 def solver_entries() -> list[Entry]:
@@ -46,11 +45,18 @@ def solver_entries() -> list[Entry]:
 def message_entry(name: str, aliases: tuple[str, ...], message: Any) -> Entry:
     """A class of `caffe_pb2`. The fields of a layer's block stand with the layer instead."""
     if block := _BLOCK_OF_MESSAGE.get(message.name):
-        users = ", ".join(f"`{layer}`" for layer, kind in sorted(TYPES.items()) if block in _blocks(layer, kind))
-        return Entry(name, "message", name, f"A layer's `{block}`. Its fields are listed with {users}.", aliases)
+        users = [layer for layer, kind in _built_in().items() if block in _blocks(layer, kind)]
+        text = f"A layer's `{block}`. Its fields are listed with {', '.join(f'`{layer}`' for layer in users)}."
+        return Entry(name, "message", name, text, aliases, example=block_example(block, users), setup=SETUP)
     fields = [f for f in message.fields if meanings().has_section(message.name) and f.name not in _BLOCKS]
     members = tuple(_field(message.name, field.name, _declaration(field)) for field in fields)
     return Entry(name, "message", name, "", aliases, members)
+
+
+def _built_in() -> dict[str, LayerType]:
+    """The layer types in alphabetical order, without those that the process has registered since."""
+    names = (name for name, kind in TYPES.items() if kind.definition.__module__.startswith("demitasse."))
+    return {name: TYPES[name] for name in sorted(names, key=str.lower)}
 
 
 def _layer_entry(name: str, kind: LayerType) -> Entry:

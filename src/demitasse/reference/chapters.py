@@ -3,6 +3,8 @@
 import functools
 from dataclasses import dataclass
 
+from typer import Typer
+
 from demitasse.reference.caffe_names import layer_entries, solver_entries
 from demitasse.reference.commands import command_entries
 from demitasse.reference.entry import Entry
@@ -40,6 +42,10 @@ class Chapter:
     entries: tuple[Entry, ...]
 
 
+def entries(app: Typer) -> list[Entry]:
+    return [entry for chapter in chapters(app) for entry in chapter.entries]
+
+
 def _chapter_of(name: str) -> str:
     return max((key for key in _CHAPTERS if f"{name}.".startswith(f"{key}.")), key=len)
 
@@ -51,11 +57,11 @@ def _place(entry: Entry) -> tuple[str, bool, str]:
 
 
 @functools.cache
-def chapters() -> tuple[Chapter, ...]:
-    """Every public name, Caffe layer type, solver field and command, each in one chapter."""
+def chapters(app: Typer) -> tuple[Chapter, ...]:
+    """Every public name, Caffe layer type, solver field and command of the app, each in one chapter."""
     found: dict[str, list[Entry]] = {key: [] for key in _CHAPTERS}
     for entry in sorted(python_entries(_chapter_of), key=_place):
         found[_chapter_of(entry.name)].append(entry)
-    for entry in (*command_entries(), *layer_entries(), *solver_entries()):
+    for entry in (*command_entries(app), *layer_entries(), *solver_entries()):
         found[entry.kind].append(entry)
-    return tuple(Chapter(*_CHAPTERS[key], tuple(map(annotated, entries))) for key, entries in found.items())
+    return tuple(Chapter(*_CHAPTERS[key], tuple(map(annotated, each))) for key, each in found.items())

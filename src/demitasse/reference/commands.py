@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import importlib
 import importlib.metadata
 import inspect
 import io
@@ -17,9 +16,8 @@ import typer.main
 from demitasse.reference.entry import Entry
 
 
-def command_entries() -> list[Entry]:
-    # Like the public modules, the commands are looked up by name: nothing here depends on their code.
-    app = importlib.import_module("demitasse.cli.commands").app
+def command_entries(app: typer.Typer) -> list[Entry]:
+    """The commands of `demitasse`, which is the app, and then Caffe's tools."""
     scripts = importlib.metadata.distribution("demitasse").entry_points.select(group="console_scripts")
     tools = sorted((script for script in scripts if script.module.startswith("demitasse.caffe.")), key=lambda s: s.name)
     return [*_ours("demitasse", typer.main.get_command(app)), *(_caffe_tool(tool.name, tool.load()) for tool in tools)]
@@ -32,6 +30,7 @@ def _ours(name: str, command: Any) -> Iterator[Entry]:
         below
     )
     text, *examples = re.split(r"\s*^(?:For example|Or): ", inspect.cleandoc(command.help or ""), flags=re.MULTILINE)
+    text += f"\n\nIts commands are {', '.join(f'`{word}`' for word in below)}." if below else ""
     hints = typing.get_type_hints(command.callback) if command.params else {}
     flags = tuple(_flag(name, parameter, hints[parameter.name]) for parameter in command.params)
     yield Entry(name, "command", " ".join([name, *words]), text, members=flags, example="\n".join(examples))
@@ -72,4 +71,7 @@ def _caffe_tool(name: str, main: Any) -> Entry:
         signature += f" = {default.removesuffix(')')}" if default else ""
         flags.append(Entry(f"{name} {signature.split()[0]}", "flag", signature, text))
     about = [textwrap.indent(s, "    ") if "\n  " in s else s for s in sections if s not in lists]
-    return Entry(name, "command", " ".join(usage.split()[1:]), "\n\n".join(about), members=tuple(flags))
+    commands = "".join(section for section in sections if section.startswith("commands:"))
+    aliases = tuple(f"{name} {word}" for word in re.findall(r"^  (\w+)", commands, re.MULTILINE))
+    about[:0] = ["Runs one of Caffe's commands."] if aliases else []  # a list of entries shows the first sentence
+    return Entry(name, "command", " ".join(usage.split()[1:]), "\n\n".join(about), aliases, tuple(flags))

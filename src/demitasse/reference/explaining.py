@@ -3,9 +3,11 @@
 import itertools
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from demitasse.reference.chapters import chapters
+from typer import Typer
+
+from demitasse.reference.chapters import entries
 from demitasse.reference.entry import Entry
 from demitasse.reference.finding import find
 from demitasse.reference.prose import blocks
@@ -15,30 +17,32 @@ from demitasse.reference.signatures import folded
 _MOST_IN_FULL = 6
 
 
-def explain(name: str, width: int = 100) -> str:
+def explain(name: str, app: Typer, width: int = 100) -> str:
     """Return the entries of this name; or, if there are many, a line for each. An unknown name raises."""
-    entries, members = find(name)
-    shown, others = (entries, members) if entries else (members, [])
+    known = entries(app)
+    named, members = find(name, known)
+    shown, others = (named, members) if named else (members, [])
     if len(shown) > _MOST_IN_FULL:
         shown, others = [], shown + others
-    texts = ["\n\n".join(filter(None, _entry(entry, width))) for entry in shown]
+    texts = ["\n\n".join(filter(None, _entry(entry, known, width))) for entry in shown]
     if others:
         heading = "Also of this name:" if shown else "Give more of the name to see one of these:"
         texts.append("\n".join([heading, *(_summary(entry, width) for entry in others)]))
     return f"\n\n{'-' * width}\n\n".join(texts)
 
 
-def _entry(entry: Entry, width: int) -> Iterator[str]:
+def _entry(entry: Entry, known: Sequence[Entry], width: int) -> Iterator[str]:
     yield f"{entry.name} ({entry.kind})"
     if entry.signature != entry.name:
         yield _indented(folded(entry.signature, width - 8))
     yield _text(entry.text, width)
     yield _text(f"Also {', '.join(entry.aliases)}." if entry.aliases else "", width)
-    yield _text(_contents(entry.name) if entry.kind == "module" else "", width)
+    yield _text(_contents(entry.name, known) if entry.kind == "module" else "", width)
     for title, members in itertools.groupby(entry.members, _group):
         yield "\n".join([f"{title}:", *(_member(member, width) for member in members)])
     if entry.example:
-        yield "Example:"
+        imports_paddle = entry.name.startswith("paddle.") and entry.example.startswith(">>>")
+        yield "Example, after `demitasse.runner.enable()`:" if imports_paddle else "Example:"
         yield _indented(standing_alone(entry))
 
 
@@ -53,8 +57,8 @@ def _member(member: Entry, width: int) -> str:
     return _indented(f"{folded(signature, width - 8)}\n{_indented(_text(member.text, width - 8))}")
 
 
-def _contents(module: str) -> str:
-    names = (name for chapter in chapters() for entry in chapter.entries for name in (entry.name, *entry.aliases))
+def _contents(module: str, known: Sequence[Entry]) -> str:
+    names = (name for entry in known for name in (entry.name, *entry.aliases))
     own = {last for parent, _, last in (name.rpartition(".") for name in names) if parent == module}
     return f"It has {', '.join(sorted(own, key=lambda name: (name.lower(), name)))}."
 

@@ -5,18 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from demitasse.core.errors import ArgumentError
-from demitasse.reference.chapters import chapters
 from demitasse.reference.entry import Entry
 
 _HOMES = {"Caffe layer": "caffe.layers.", "solver field": "caffe.", "block": "caffe.", "field": "caffe."}
 
 
-def find(name: str) -> tuple[list[Entry], list[Entry]]:
+def find(name: str, entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
     """Return the entries of this name, and the members. Parts before the last narrow it down, as in `v2.Momentum`."""
     wanted = _parts(re.sub(r"^dm\.", "demitasse.", name.strip().removesuffix("()")))
-    entries = [entry for chapter in chapters() for entry in chapter.entries]
     members = list({each.name: each for entry in entries for each in entry.members if each.kind != "flag"}.values())
-    entries += _blocks(members)
+    entries = [*entries, *_blocks(members)]
     found = [[each for each in group if _is_named(each, wanted)] for group in (entries, members)]
     if not any(found):
         raise ArgumentError(f"nothing is called {name!r}{_near(wanted, [*entries, *members])}")

@@ -4,6 +4,8 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 
+from typer import Typer
+
 from demitasse.reference.chapters import Chapter, chapters
 from demitasse.reference.entry import Entry
 from demitasse.reference.prose import blocks
@@ -12,32 +14,34 @@ from demitasse.reference.signatures import folded
 
 _ABOUT = """\
 These pages are made from the code. They hold every public name, Caffe layer type, solver field and command, and the \
-tests run the examples that show results. `demitasse explain NAME` prints any entry in the terminal.
+tests run every example. `demitasse explain NAME` prints any entry in the terminal.
 
 - In a shape, N is the batch, C the channels, H the height and W the width.
-- The examples round their results. Those that import `paddle` need `demitasse run`, or `demitasse.runner.enable()`.
+- The examples round their results, and `...` stands for figures that vary.
+- Those that import `paddle` need `demitasse run`, or `demitasse.runner.enable()`.
 - A Caffe layer's example is its text in a net. The comments below it give each blob's values, after `=`, or its \
 shape, after `:`, and then the shapes of the layer's parameters.
 - The files that examples name stand for your own: `pets/` has two classes of two 8x8 pictures, and `deploy.prototxt` \
 and `net.prototxt` are a linear classifier for them."""
 
 
-def pages() -> dict[str, str]:
+def pages(app: Typer) -> dict[str, str]:
     """Map each page's path within the manual to its Markdown, in reading order."""
-    found = {"index": _index()} | {chapter.page: _page(chapter) for chapter in chapters()}
+    book = chapters(app)
+    found = {"index": _index(book)} | {chapter.page: _page(chapter, book) for chapter in book}
     return {f"reference/{page}.md": "\n\n".join(filter(None, parts)) + "\n" for page, parts in found.items()}
 
 
-def _index() -> Iterator[str]:
+def _index(book: Sequence[Chapter]) -> Iterator[str]:
     yield from ("# Reference", _ABOUT)
     rows = [
         f"| [{chapter.title}]({chapter.page}.md) | {sum(entry.kind != 'module' for entry in chapter.entries)} |"
-        for chapter in chapters()
+        for chapter in book
     ]
     yield "\n".join(["| Page | Entries |", "| --- | --- |", *rows])
 
 
-def _page(chapter: Chapter) -> Iterator[str]:
+def _page(chapter: Chapter, book: Sequence[Chapter]) -> Iterator[str]:
     yield f"# {chapter.title}"
     sections: list[list[Entry]] = []
     for entry in chapter.entries:
@@ -47,13 +51,13 @@ def _page(chapter: Chapter) -> Iterator[str]:
     for section in sections:
         if len(sections) > 1:
             yield "## At the top" if section[0].name == chapter.title else f"## {_escaped(section[0].name)}"
-        yield from _section(section, "###" if len(sections) > 1 else "##")
+        yield from _section(section, "###" if len(sections) > 1 else "##", book)
 
 
-def _section(entries: Sequence[Entry], level: str) -> Iterator[str]:
+def _section(entries: Sequence[Entry], level: str, book: Sequence[Chapter]) -> Iterator[str]:
     """A module and its names. The setup that most of their examples share stands once, before them."""
     if (module := entries[0]).kind == "module":
-        yield from (*_text(module.text), _aliases(module), _offered(module.name))
+        yield from (*_text(module.text), _aliases(module), _offered(module.name, book))
         entries = entries[1:]
     examples = [each for entry in entries for each in entry.with_members() if each.setup]
     setup = statistics.mode(each.setup for each in examples) if examples else ""
@@ -64,11 +68,11 @@ def _section(entries: Sequence[Entry], level: str) -> Iterator[str]:
         yield from _entry(entry, setup)
 
 
-def _offered(module: str) -> str:
+def _offered(module: str, book: Sequence[Chapter]) -> str:
     """The names in a module whose entries stand elsewhere."""
     found = sorted(
         f"[`{alias.rpartition('.')[2]}`]({chapter.page}.md)"
-        for chapter in chapters()
+        for chapter in book
         for entry in chapter.entries
         for alias in entry.aliases
         if alias.rpartition(".")[0] == module != entry.name.rpartition(".")[0]

@@ -1,24 +1,25 @@
-"""The public surface as text: `python -m demitasse.reference.surface FILE` writes it."""
+"""Writes the public surface into tests/reference/surface.txt, which a test compares with the code."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from demitasse.cli.commands import app
 from demitasse.reference.chapters import chapters
 from demitasse.reference.entry import Entry
 
-_HEADING = """\
+LISTING = Path(__file__).resolve().parents[1] / "tests/reference/surface.txt"
+HEADING = """\
 # The public surface. A line that changes or goes may break someone's program.
-# To write it anew: python -m demitasse.reference.surface tests/reference/surface.txt
+# To write it anew: python tools/surface.py
 """
 
 
 def surface() -> str:
     """A line for each name with its signature, and indented ones for its other names, members, fields and flags."""
     parts = (
-        "\n".join([f"# {each.title}", *(x for entry in each.entries for x in _lines(entry))]) for each in chapters()
+        "\n".join([f"# {each.title}", *(x for entry in each.entries for x in _lines(entry))]) for each in chapters(app)
     )
-    return _HEADING + "".join(f"\n{part}\n" for part in parts)
+    return "".join(f"\n{part}\n" for part in parts)
 
 
 def _lines(entry: Entry) -> Iterator[str]:
@@ -30,4 +31,4 @@ def _lines(entry: Entry) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(surface(), encoding="utf-8", newline="\n")
+    LISTING.write_text(HEADING + surface(), encoding="utf-8", newline="\n")
