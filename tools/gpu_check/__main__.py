@@ -18,7 +18,7 @@ def table(results):
     lines = ["| Part | Check | Needs | Found | Verdict |", "| --- | --- | --- | --- | --- |"]
     for name in PARTS:
         for row in results.get(name) or [Row("", "", "", "not run")]:
-            lines.append(f"| {' | '.join([name, *row])} |")
+            lines.append(f"| {' | '.join(cell.replace('|', '/') for cell in [name, *row])} |")
     return "\n".join(lines)
 
 
@@ -33,16 +33,21 @@ def main():
     machine = Machine(args.kit.resolve(), args.rehearse)
     kept = machine.folder / "results.json"
     results = json.loads(kept.read_text()) if kept.exists() else {}
+
+    def save():
+        """After each row, since the machine may be taken away."""
+        kept.write_text(json.dumps(results))
+        (machine.folder / "table.md").write_text(report := f"{machine.description}\n\n{table(results)}\n")
+        return report
+
     for name in args.parts or PARTS:
         machine.start_part()
         results[name] = []
         for row in PARTS[name](machine):
             print(f"{name}: {row.check}: {row.found}; {row.verdict}", flush=True)
             results[name].append(row)
-            kept.write_text(json.dumps(results))
-    report = f"{machine.description}\n\n{table(results)}\n"
-    (machine.folder / "table.md").write_text(report)
-    print(f"\n{report}\nThe table and the logs are in {machine.folder}")
+            save()
+    print(f"\n{save()}\nThe table and the logs are in {machine.folder}")
     return int(any(Row(*row).verdict == "FAILED" for name in args.parts or PARTS for row in results[name]))
 
 

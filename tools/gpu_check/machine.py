@@ -15,7 +15,9 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 _PART_SECONDS = 570
-_SHOWN = 1200  # characters of a failed command's log
+_SHOWN = 900  # characters of a failed command's log, at its first failure and at its end
+_FAILURE = re.compile(r"^(_+ .+ _+$|FAIL |Traceback |Fatal Python error|=+ (Invalid|Error|Barrier))", re.MULTILINE)
+_CAUSE = re.compile(r"^(?:E? +)?([\w.]*(?:Error|Exception|Warning): .*|FAIL .*|Fatal Python error.*)", re.MULTILINE)
 _DESCRIBE = """
 import demitasse as dm
 from demitasse.backends import devices
@@ -39,7 +41,21 @@ class Outcome(NamedTuple):
 
     @property
     def problem(self):
-        return "the part's time ran out" if self.status is None else f"exit status {self.status}"
+        """With the first error after the first failure. An error on the card makes all later calls fail too."""
+        problem = "the part's time ran out" if self.status is None else f"exit status {self.status}"
+        cause = _CAUSE.search(self.log, self._first_failure)
+        return f"{problem} ({cause[1][:160]})" if cause else problem
+
+    @property
+    def excerpt(self):
+        start, end = self._first_failure, max(len(self.log) - _SHOWN, 0)
+        if end <= start + _SHOWN:
+            return self.log[min(start, end) :]
+        return f"{self.log[start : start + _SHOWN]}\n[...]\n{self.log[end:]}"
+
+    @property
+    def _first_failure(self):
+        return found.start() if (found := _FAILURE.search(self.log)) else len(self.log)
 
     def last(self, pattern):
         """The last line that has a match."""
@@ -49,6 +65,15 @@ class Outcome(NamedTuple):
     def report(self):
         """The JSON that it printed, if it succeeded."""
         return json.loads(self.last("^{")) if self.status == 0 else None
+
+
+def stop(process):
+    """Ctrl-C has pytest report what has failed so far. A process that hangs in a library prints its stacks instead."""
+    for sign in signal.SIGINT, signal.SIGABRT:
+        os.killpg(process.pid, sign)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(6)
+            return
 
 
 class Machine:
@@ -63,6 +88,8 @@ class Machine:
             "PYTHONPATH": os.pathsep.join(filter(None, [str(first), os.environ.get("PYTHONPATH")])),
             "DEMITASSE_CACHE": str(self.folder / "cache"),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the machine's own may warn, which fails our tests
+            "PYTHONFAULTHANDLER": "1",
+            "PYTHONUNBUFFERED": "1",
         }
         if not rehearses:
             self._install(first)
@@ -76,22 +103,27 @@ class Machine:
         self._has_started = True
 
     def run(self, name, *command, **settings):
-        """`settings` go into its environment. A failure shows the end of the log."""
+        """`settings` go into its environment. A failure shows a part of the log, and adds all of it to failures.txt."""
         path, start = self.folder / (re.sub(r"\W+", "-", name) + ".log"), time.monotonic()
+        if start >= self._deadline:
+            return Outcome(None, "", 0)
         with path.open("w") as log:
             options = {"cwd": ROOT, "env": self._environment | settings, "stdout": log, "stderr": log}
             process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
             try:
-                status = process.wait(max(self._deadline - start, 0))
+                status = process.wait(self._deadline - start)
             except subprocess.TimeoutExpired:
                 status = None
+                stop(process)
             finally:
                 with suppress(ProcessLookupError):  # with all that it started
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         outcome = Outcome(status, path.read_text(errors="replace"), time.monotonic() - start)
         if status != 0:
-            print(f"{name}: {outcome.problem}. {path} ends in:\n{outcome.log[-_SHOWN:]}", flush=True)
+            print(f"{name}: {outcome.problem}. From {path}:\n{outcome.excerpt}", flush=True)
+            with (self.folder / "failures.txt").open("a") as failures:
+                failures.write(f"##### {time.strftime('%X')} {name}: {outcome.problem}\n{outcome.log}\n")
         return outcome
 
     def python(self, name, *arguments, **settings):

@@ -1,15 +1,16 @@
 """Each part gives rows of the table. Whatever is timed runs alone."""
 
+import itertools
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from cifar import as_arrays
 from machine import ROOT
 
 _ON_GPU = {"DEMITASSE_DEVICE": "cuda"}
 _EXACT = _ON_GPU | {"DEMITASSE_PRECISION": "fp32", "DEMITASSE_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
-_PYTEST = "-m", "pytest", "--quiet", "--tb=line", "-p", "no:cacheprovider"
+_PYTEST = "-m", "pytest", "--quiet", "--tb=short", "-p", "no:cacheprovider"
 _PEERS_MODES = {"eager", "channels_last", "compile", "graph", "compile_graph"}
 _OP_CASES = "tests/ops/test_cases.py", "-k", "float32_agrees"
 _FIRST_STEP = "import sys; sys.path.insert(0, 'benchmarks'); import workloads; workloads.native_step({!r})[0]()"
@@ -17,18 +18,26 @@ _FIRST_STEP = "import sys; sys.path.insert(0, 'benchmarks'); import workloads; w
 
 def _suite(machine, name, arguments, settings):
     outcome = machine.python(name, *arguments, **settings)
-    return machine.row(name, "all pass", outcome.last(r"\d+ passed") or outcome.problem, outcome.status == 0)
+    found = outcome.last(r"\d+ (passed|failed)"), outcome.status != 0 and outcome.problem
+    return machine.row(name, "all pass", "; ".join(filter(None, found)), outcome.status == 0)
+
+
+def _side_by_side(machine, suites):
+    with ThreadPoolExecutor(1 if machine.rehearses else len(suites)) as pool:
+        for future in as_completed([pool.submit(_suite, machine, *suite) for suite in suites]):
+            yield future.result()
+
+
+def first(machine):
+    """The quickest way to meet every library. Each file has its own process, which an error on the card spoils."""
+    files = sorted(ROOT.glob("tests/gpu/on_card/test_*.py"))
+    yield from _side_by_side(machine, [(f"the back end's {path.name}", [*_PYTEST, path], {}) for path in files])
 
 
 def tests(machine):
     """DEMITASSE_DEVICE keeps even the cases that ask for the CPU on the card."""
     workers = ["-p", "xdist.plugin", "--numprocesses", "0" if machine.rehearses else "6"]
-    on_card = *_PYTEST, "tests/gpu/on_card"
-    suites = [
-        ("op tests, fp32", [*_PYTEST, *workers, "tests/ops"], _EXACT),
-        ("the back end's own tests", [*on_card, "-k", "not nccl"], {}),
-        ("NCCL with one rank, in the graph", [*on_card, "-k", "nccl"], {}),
-    ]
+    suites = [("op tests, fp32", [*_PYTEST, *workers, "--maxfail=100", "tests/ops"], _EXACT)]
     # v2 starts a process for each case, so its groups run side by side.
     groups = [f"{path.stem}/" for path in sorted(ROOT.glob("tests/paddle_v2/conformance/cases/*.py"))]
     for name, folder, *group in (
@@ -38,8 +47,7 @@ def tests(machine):
     ):
         script = "-m", "demitasse", "run", f"tests/{folder}/conformance/run.py", "--gpu", *group
         suites.append((f"{' '.join([name, *group])} conformance, --gpu, fp32", script, _EXACT))
-    with ThreadPoolExecutor(1 if machine.rehearses else len(suites)) as pool:
-        yield from pool.map(lambda suite: _suite(machine, *suite), suites)
+    yield from _side_by_side(machine, suites)
 
 
 def sanitizer(machine):
@@ -63,36 +71,37 @@ def sanitizer(machine):
         yield from pool.map(lambda each: check(*each), checks)
 
 
-def _race(machine, workload, precision, least, goal):
-    name, needs = f"{workload}, {precision}", f"{least}x; the goal is {goal}x"
-    where = ["--device=cuda", f"--precision={precision}", "--mode=best"]
-    if machine.rehearses:
-        name, workload, where = f"{name} (as lenet)", "lenet", ["--mode=eager"]
-    common, settings = (workload, "--threads=8", "--seconds=1"), _ON_GPU | {"DEMITASSE_PRECISION": precision}
-    ours = machine.python(f"ours {name}", "benchmarks/ours.py", *common, "--native", **settings)
-    peer = machine.python(f"peer {name}", "benchmarks/peer_torch.py", *common, *where)
-    if not (ours.report and peer.report):
-        return machine.row(name, needs, _problems(ours, peer), False)
-    own, best = ours.report["median_ms"], peer.report["median_ms"]
-    found = f"{best / own:.2f}x: {own} ms against {best} ms ({peer.report['mode']})"
-    if missing := _PEERS_MODES - set(peer.report.get("median_ms_by_mode", ())):
-        found += f", but without {', '.join(sorted(missing))}"
-    return machine.figure(name, needs, found, best / own >= least and not missing)
-
-
-def _problems(ours, peer):
-    return "; ".join(f"{who}: {x.problem}" for who, x in (("ours", ours), ("PyTorch", peer)) if x.status != 0)
+def _races(machine, races, least, goal):
+    """All of ours come first, since PyTorch's modes take most of the time. They are skipped where ours has failed."""
+    needs, started = f"{least}x; the goal is {goal}x", []
+    for workload, precision in races:
+        name, where = f"{workload}, {precision}", ["--device=cuda", f"--precision={precision}", "--mode=best"]
+        if machine.rehearses:
+            name, workload, where = f"{name} (as lenet)", "lenet", ["--mode=eager"]
+        common, settings = (workload, "--threads=8", "--seconds=1"), _ON_GPU | {"DEMITASSE_PRECISION": precision}
+        ours = machine.python(f"ours {name}", "benchmarks/ours.py", *common, "--native", **settings)
+        if ours.report:
+            print(f"ours {name}: {ours.report['median_ms']} ms", flush=True)
+            started.append((name, ours.report["median_ms"], [*common, *where]))
+        else:
+            yield machine.row(name, needs, ours.problem, False)
+    for name, own, options in started:
+        peer = machine.python(f"peer {name}", "benchmarks/peer_torch.py", *options)
+        if not peer.report:
+            yield machine.row(name, needs, f"{own} ms; PyTorch: {peer.problem}", False)
+            continue
+        best = peer.report["median_ms"]
+        found = f"{best / own:.2f}x: {own} ms against {best} ms ({peer.report['mode']})"
+        if missing := _PEERS_MODES - set(peer.report.get("median_ms_by_mode", ())):
+            found += f", but without {', '.join(sorted(missing))}"
+        yield machine.figure(name, needs, found, best / own >= least and not missing)
 
 
 def training(machine):
-    for workload in "vgg", "resnet32":
-        for precision in "tf32", "bf16":
-            yield _race(machine, workload, precision, 1.1, 2)
+    yield from _races(machine, itertools.product(["vgg", "resnet32"], ["tf32", "bf16"]), 1.1, 2)
 
 
 def small(machine):
-    for workload in "lenet", "resnet50", "mobilenet":
-        yield _race(machine, workload, "tf32", 1, 1.5)
     cache, program = machine.folder / "first-step", _FIRST_STEP.format("lenet" if machine.rehearses else "vgg")
     shutil.rmtree(cache, ignore_errors=True)
     for kind, needs in ("empty", ""), ("warm", "4 s"):
@@ -102,6 +111,7 @@ def small(machine):
             yield machine.row(name, needs, outcome.problem, False)
         else:
             yield machine.figure(name, needs, f"{outcome.seconds:.1f} s", outcome.seconds <= 4 if needs else None)
+    yield from _races(machine, itertools.product(["lenet", "resnet50", "mobilenet"], ["tf32"]), 1, 1.5)
 
 
 def cifar(machine):
@@ -114,12 +124,15 @@ def cifar(machine):
         name, needs = f"{model} on {source}, {precision}", "within a point" * (model == "vgg")
         options = f"--model={model}", f"--precision={precision}", f"--data={file}", *shortened
         ours = machine.python(f"ours {name}", "examples/gpu/train.py", *options)
-        options += ("--device=cpu",) * machine.rehearses
-        peer = machine.python(f"peer {name}", "examples/gpu/train_in_pytorch.py", *options)
-        if not (ours.report and peer.report):
-            yield machine.row(name, needs, _problems(ours, peer), False)
+        if not ours.report:
+            yield machine.row(name, needs, ours.problem, False)
             continue
         text = "{accuracy}% in {training_s} s, or {with_start_up_s} s with start-up"
+        options += ("--device=cpu",) * machine.rehearses
+        peer = machine.python(f"peer {name}", "examples/gpu/train_in_pytorch.py", *options)
+        if not peer.report:
+            yield machine.row(name, needs, f"{text.format(**ours.report)}; PyTorch: {peer.problem}", False)
+            continue
         is_near = abs(ours.report["accuracy"] - peer.report["accuracy"]) <= 1
         found = f"{text.format(**ours.report)}; PyTorch {text.format(**peer.report)}"
         yield machine.figure(name, needs, found, is_near if needs else None)
@@ -140,4 +153,4 @@ def cpu(machine):
         yield machine.row(name, "", found, False if "none" in found else None)
 
 
-PARTS = {part.__name__: part for part in (tests, training, small, cifar, sanitizer, cpu)}
+PARTS = {part.__name__: part for part in (first, tests, training, small, sanitizer, cifar, cpu)}
