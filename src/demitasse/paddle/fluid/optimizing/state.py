@@ -60,7 +60,7 @@ class State:
         """For those of the parameters that have none yet."""
         new = self._make(parameters)
         if self._was_loaded and self._accumulators and new:
-            _warn(f"set_dict was given no state for {_some([p.name for p in new])}, which starts afresh")
+            warn(f"set_dict was given no state for {_some([p.name for p in new])}, which starts afresh")
 
     def _make(self, parameters: Iterable[Var]) -> list[Var]:
         new = {identity(p): p for p in parameters if identity(p) not in self.slots}
@@ -91,7 +91,7 @@ class State:
                 "the parameters, so build the net as when it was saved, under a fresh unique_name.guard()"
             )
         if unused:
-            _warn(f"set_dict has no use for {_some(sorted(unused))}")
+            warn(f"set_dict has no use for {_some(sorted(unused))}")
         return found
 
     def load(self, found: list[tuple[Var, str, Array]]) -> None:
@@ -100,7 +100,7 @@ class State:
         for p, slot, values in found:
             left.pop(self.slots[identity(p)][slot].name).set_value(values)
         if left:
-            _warn(f"set_dict was given no values for {_some(list(left))}, which keep those that they have")
+            warn(f"set_dict was given no values for {_some(list(left))}, which keep those that they have")
         self._was_loaded = True
 
 
@@ -114,7 +114,3 @@ def _fitting(name: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
-
-
-def _warn(message: str) -> None:
-    warn(message)
